@@ -1,0 +1,37 @@
+"""Fast probabilistic emulators of chaotic and stochastic systems.
+
+Each command of the CLI is a function of the same name here. They are imported on first use, so
+that `eddycast --help` does not wait for JAX.
+"""
+
+from importlib import import_module
+
+from eddycast.errors import EddycastError, EddycastWarning
+from eddycast.progress import show_progress
+from eddycast.version import __version__
+
+_HOMES = {
+    "assimilate": "api.assimilate",
+    "demo": "studies.demo",
+    "forecast": "api.forecast",
+    "info": "api.info",
+    "learn": "api.learn",
+    "load_model": "api.models",
+    "plot": "api.plot",
+    "reproduce": "studies.reproduce",
+    "simulate": "api.simulate",
+    "train": "api.train",
+    "verify": "api.verify",
+}
+
+__all__ = ["EddycastError", "EddycastWarning", "__version__", "show_progress", *_HOMES]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'eddycast' has no attribute {name!r}")
+    return getattr(import_module(f"eddycast.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,3 @@
+from eddycast.cli.main import main
+
+main()

@@ -1,0 +1,64 @@
+"""The `eddycast` command."""
+
+import os
+import pkgutil
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import platformdirs
+import typer
+
+from eddycast.cli import commands
+from eddycast.errors import EddycastError
+from eddycast.progress import show_progress
+from eddycast.version import __version__
+
+_USER_MISTAKE, _INTERRUPTED = 2, 130
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(invoke_without_command=True)(_root)
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.command()(getattr(import_module(f"{commands.__name__}.{module.name}"), module.name))
+    return app
+
+
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Fast probabilistic emulators of chaotic and stochastic systems."""
+    if version or context.invoked_subcommand is None:
+        print(__version__ if version else context.get_help())
+        raise typer.Exit
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit code."""
+    try:
+        with show_progress(), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
+            return build_app()(list(arguments), prog_name="eddycast", standalone_mode=False) or 0
+    except (EddycastError, OSError) as error:
+        _complain("error", error)
+    except typer.TyperException as error:
+        _complain("error", f"{error.format_message()} See --help.")
+    except typer.Abort:
+        return _INTERRUPTED
+    return _USER_MISTAKE
+
+
+def _complain(level: str, message: object) -> None:
+    print(f"{level}: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+def main() -> None:
+    # Set here and not on import: a library leaves its host's JAX settings alone.
+    cache = platformdirs.user_cache_path("eddycast") / "jax"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,69 @@
+"""Options that several commands share, and how a command prints its summary."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from eddycast.errors import EddycastError
+
+Out = Annotated[Path, typer.Option(help="The file to write.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace a finished or a different unfinished output.")
+]
+Seed = Annotated[int | None, typer.Option(help="With none, a fresh one is drawn and recorded.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="A value; A,B,... to run the members for each; or A:B to draw one per member.",
+    ),
+]
+Steps = Annotated[int, typer.Option(help="How many intervals to advance.")]
+Member = Annotated[int | None, typer.Option(help="Start from this member alone, counted from 0.")]
+At = Annotated[
+    int | None,
+    typer.Option(metavar="INDEX", help="Start from this snapshot, counted from 0, not the last."),
+]
+Period = Annotated[str | None, typer.Option(metavar="A:B", help="Use only times from A to B.")]
+Variables = Annotated[
+    list[str] | None, typer.Option("--variable", metavar="NAME", help="A variable to use.")
+]
+
+
+def assignments(pairs: list[str] | None) -> dict[str, str]:
+    """NAME=VALUE options as a mapping. The values stay text."""
+    named: dict[str, str] = {}
+    for pair in pairs or ():
+        name, equals, value = (part.strip() for part in pair.partition("="))
+        if not (name and equals and value):
+            raise EddycastError(f"{pair!r} is not a setting; write it as NAME=VALUE")
+        if name in named:
+            raise EddycastError(f"{name} is set twice; set it once")
+        named[name] = value
+    return named
+
+
+def print_summary(summary: Mapping[str, Any], as_json: bool) -> None:
+    print(json.dumps(summary, allow_nan=False) if as_json else "\n".join(_lines(summary)))
+
+
+def _lines(summary: Mapping[str, Any], indent: str = "") -> list[str]:
+    lines = []
+    for name, value in summary.items():
+        label = f"{indent}{name}:"
+        if isinstance(value, Mapping) and value:
+            lines += [label, *_lines(value, indent + "  ")]
+        elif value not in (None, [], {}):
+            lines.append(f"{label} {_text(value)}")
+    return lines
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_text, value))
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,1 @@
+"""Files to and from labelled trajectories; atomic writes; resumable runs."""

@@ -1,0 +1,96 @@
+"""What one snapshot holds: its variables, their grid, and the time between snapshots."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from eddycast.errors import EddycastError
+
+Attributes = dict[str, str | float]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A dimension of the grid, with ascending coordinates."""
+
+    name: str
+    values: tuple[float, ...]
+    attributes: Attributes = field(default_factory=dict, hash=False)
+
+    @property
+    def period(self) -> float | None:
+        """The length after which the axis repeats, if it does."""
+        return float(self.attributes["modulo"]) if "modulo" in self.attributes else None
+
+    def __str__(self) -> str:
+        ends = f"{self.values[0]:.6g} to {self.values[-1]:.6g}"
+        return f"{self.name} ({len(self.values)} points, {ends}{', periodic' * bool(self.period)})"
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    attributes: Attributes = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The labels of an array of shape (variable, *grid). It is hashable, to be static in JAX."""
+
+    variables: tuple[Variable, ...]
+    grid: tuple[Axis, ...]
+    interval: float
+    time_attributes: Attributes = field(default_factory=dict, hash=False)
+    dtype: str = "float32"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.variables)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.variables), *(len(axis.values) for axis in self.grid))
+
+    def require_fit(self, other: "Layout", this: str, that: str) -> None:
+        """Refuse `other` unless it holds the same things. `this` and `that` name the two."""
+        if other.names != self.names:
+            raise EddycastError(
+                f"{that} holds {', '.join(other.names)} but {this} has {', '.join(self.names)}; "
+                "use data with the same variables"
+            )
+        if other.shape != self.shape or not all(map(_same_points, self.grid, other.grid)):
+            raise EddycastError(
+                f"the grid of {that} is {_describe(other.grid)} but that of {this} is "
+                f"{_describe(self.grid)}; use data on the same grid"
+            )
+        for ours, theirs in zip(self.variables, other.variables, strict=True):
+            units = ours.attributes.get("units"), theirs.attributes.get("units")
+            if None not in units and units[0] != units[1]:
+                raise EddycastError(
+                    f"{ours.name} is in {units[1]} in {that} but in {units[0]} in {this}; "
+                    "convert one of them"
+                )
+        if not np.isclose(other.interval, self.interval, rtol=1e-3, atol=0):
+            raise EddycastError(
+                f"the interval of {that} is {other.interval:g} but that of {this} is "
+                f"{self.interval:g}; use data saved at the same interval"
+            )
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        variables = tuple(Variable(**variable) for variable in stored["variables"])
+        grid = tuple(Axis(**axis | {"values": tuple(axis["values"])}) for axis in stored["grid"])
+        return cls(**stored | {"variables": variables, "grid": grid})
+
+
+def _same_points(ours: Axis, theirs: Axis) -> bool:
+    spacing = np.ptp(ours.values) / len(ours.values)
+    return np.allclose(ours.values, theirs.values, rtol=1e-6, atol=1e-2 * spacing)
+
+
+def _describe(grid: tuple[Axis, ...]) -> str:
+    return " by ".join(map(str, grid)) or "a single point"

@@ -1,0 +1,81 @@
+"""Named arrays with a JSON header, as safetensors: models, checkpoints and cursors."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import ArrayLike
+
+from eddycast.data.atomic import PathLike, replacing
+from eddycast.errors import EddycastError
+from eddycast.version import __version__
+
+FORMAT_VERSION = 1
+
+
+class Tensors(NamedTuple):
+    kind: str
+    arrays: dict[str, np.ndarray]
+    header: dict[str, Any]
+    version: str
+    """The version of eddycast that wrote the file."""
+
+
+def write_tensors(
+    path: Path, kind: str, arrays: Mapping[str, ArrayLike], header: Mapping[str, Any]
+) -> None:
+    # safetensors scrambles arrays that are not contiguous.
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    text = json.dumps(header)
+    metadata = {
+        "eddycast_format": str(FORMAT_VERSION),
+        "eddycast_version": __version__,
+        "kind": kind,
+        "header": text,
+        "checksum": _checksum(contiguous, text),
+    }
+    with replacing(path) as temporary:
+        temporary.write_bytes(safetensors.numpy.save(contiguous, metadata))
+
+
+def read_tensors(path: PathLike, kind: str | None = None) -> Tensors:
+    """Read a file of `write_tensors`, and refuse it if it is damaged or of another `kind`."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise EddycastError(f"there is no file {path}; check the name")
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+            if "eddycast_format" not in metadata:
+                raise EddycastError(f"eddycast did not write {path}; give one of its own files")
+            arrays = file.get_tensors()
+    except safetensors.SafetensorError as error:
+        raise EddycastError(
+            f"{path} is truncated or is not a safetensors file; give a whole copy"
+        ) from error
+    require_known_format(path, metadata["eddycast_format"], FORMAT_VERSION)
+    if metadata.get("checksum") != _checksum(arrays, metadata.get("header", "")):
+        raise EddycastError(f"{path} is damaged (its checksum differs); give a whole copy")
+    if kind not in (None, metadata["kind"]):
+        raise EddycastError(f"{path} is of kind {metadata['kind']!r}; give one of kind {kind!r}")
+    header = json.loads(metadata["header"])
+    return Tensors(metadata["kind"], arrays, header, metadata["eddycast_version"])
+
+
+def require_known_format(source: object, stored: object, newest: int) -> None:
+    if str(stored) not in map(str, range(1, newest + 1)):
+        raise EddycastError(
+            f"{source} has format {stored}, and this eddycast reads up to {newest}; upgrade it"
+        )
+
+
+def _checksum(arrays: Mapping[str, np.ndarray], header: str) -> str:
+    checksum = zlib.crc32(header.encode())
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
+    return f"{checksum:08x}"

@@ -1,0 +1,87 @@
+"""The folder beside an output in which an unfinished job keeps what it needs to resume."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from eddycast.data.atomic import PathLike, replacing, require_writable
+from eddycast.dynamics.keys import resolve_seed
+from eddycast.errors import EddycastError
+from eddycast.progress import say
+
+_FORMAT_VERSION = 1
+_JOB, _LOCK = "job.json", "lock"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    out: Path
+    folder: Path
+    seed: int
+
+
+@contextmanager
+def workspace(
+    out: PathLike, job: Mapping[str, Any], seed: int | None, overwrite: bool
+) -> Iterator[Workspace]:
+    """Claim `out` for a job, and find what an earlier try at the same job left.
+
+    `job` holds, as JSON values, everything but the seed that decides the result. With no `seed`,
+    a resumed job keeps the one it drew. The folder goes when the block ends well, and stays if it
+    fails with any work saved.
+    """
+    out = require_writable(out, overwrite)
+    folder = out.with_name(out.name + ".partial")
+    folder.mkdir(exist_ok=True)
+    lock = FileLock(folder / _LOCK, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise EddycastError(
+            f"another command is writing {out}; wait for it, or choose another name"
+        ) from None
+    finished = False
+    try:
+        yield Workspace(out, folder, _begin(folder, dict(job), seed, overwrite))
+        finished = True
+    finally:
+        spent = finished or not _saved_work(folder)
+        lock.release()
+        if spent:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _saved_work(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if path.name not in (_JOB, _LOCK)]
+
+
+def _begin(folder: Path, job: dict[str, Any], seed: int | None, overwrite: bool) -> int:
+    wanted = json.loads(json.dumps(job)) | {"format": _FORMAT_VERSION}
+    if seed is not None:
+        wanted["seed"] = resolve_seed(seed)
+    if _saved_work(folder):
+        try:
+            begun = json.loads((folder / _JOB).read_text())
+        except (OSError, ValueError):
+            begun = {}
+        changed = [name for name in wanted if begun.get(name) != wanted[name]]
+        if not changed:
+            say(f"resuming from {folder}")
+            return int(begun["seed"])
+        if not overwrite:
+            raise EddycastError(
+                f"{folder} holds an unfinished job that differs in {', '.join(changed)}; "
+                "repeat that command to finish it, or add --overwrite to discard it"
+            )
+        for path in _saved_work(folder):
+            path.unlink()
+    wanted["seed"] = resolve_seed(seed)
+    with replacing(folder / _JOB) as temporary:
+        temporary.write_text(json.dumps(wanted, indent=1))
+    return int(wanted["seed"])

@@ -1,0 +1,1 @@
+"""Learned dynamics: architectures, their losses and their files."""

@@ -1,0 +1,27 @@
+"""An emulator: learned dynamics whose state is a short window of its own snapshots."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import equinox as eqx
+
+from eddycast.data.layout import Layout
+from eddycast.dynamics.interface import Dynamics
+
+
+class Emulator(Dynamics):
+    layout: eqx.AbstractVar[Layout]
+
+    @property
+    def interval(self) -> float:
+        return self.layout.interval
+
+    @property
+    @abstractmethod
+    def ranges(self) -> Mapping[str, tuple[float, float]]:
+        """The least and greatest value in training of each parameter that `step` takes."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """The architecture, settings and training record, as JSON values."""

@@ -1,0 +1,1 @@
+"""The equations that eddycast can simulate."""

@@ -1,0 +1,1 @@
+"""Stochastically forced turbulence on a doubly periodic beta-plane."""
