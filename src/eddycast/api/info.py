@@ -1,0 +1,163 @@
+"""Say what a file, a dataset or a model holds, without reading its values."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from eddycast.data.layout import Layout
+from eddycast.data.netcdf import Source, open_dataset, settings_of
+from eddycast.data.tensors import read_tensors
+from eddycast.errors import EddycastError
+from eddycast.report.plain import plain
+
+if TYPE_CHECKING:  # a summary of a NetCDF file should not wait for JAX
+    from eddycast.emulators.interface import Emulator
+
+_MOST_VALUES_LISTED = 12
+_MODEL_KINDS = ("emulator", "model")
+
+
+def info(source: "Source | Emulator") -> dict[str, Any]:
+    """The seed, version, settings, sizes, variables, times and parameters, as JSON values.
+
+    `source` is a file, an unfinished output, a dataset, a model or the name of a shipped model.
+    """
+    if isinstance(source, xr.Dataset | xr.DataArray):
+        return plain(_of_dataset(open_dataset(source)))
+    if hasattr(source, "describe"):
+        return plain(_of_model(source))  # type: ignore[arg-type]
+    path = Path(source).expanduser()
+    for folder in (path, path.with_name(path.name + ".partial") if path.name else path):
+        if folder.suffix == ".partial" and folder.is_dir() and not path.is_file():
+            return plain(_of_unfinished(folder))
+    if path.is_dir():
+        raise EddycastError(f"{path} is a folder; give the name of a file")
+    if holds_tensors(path):
+        return plain(_of_tensors(path))
+    with open_dataset(path) as dataset:
+        return plain({"file": str(path), "bytes": path.stat().st_size} | _of_dataset(dataset))
+
+
+def holds_tensors(path: Path) -> bool:
+    """Whether `path` names a model or another safetensors file, and not NetCDF."""
+    if not path.is_file():
+        return not path.suffix and len(path.parts) == 1  # the name of a shipped model
+    with path.open("rb") as file:
+        return path.suffix == ".safetensors" or file.read(10)[8:] == b'{"'
+
+
+def _of_dataset(dataset: xr.Dataset) -> dict[str, Any]:
+    ours = "eddycast_format" in dataset.attrs
+    recorded = dataset.attrs if ours else {}
+    parameters = {
+        str(name): _values(coordinate.to_numpy())
+        for name, coordinate in dataset.coords.items()
+        if name not in ("member", "time") and coordinate.dims in ((), ("member",))
+        if coordinate.dtype.kind in "fiu" and coordinate.size
+    }
+    return {
+        "kind": recorded.get("kind", "data"),
+        "version": recorded.get("eddycast_version"),
+        "seed": recorded.get("seed"),
+        "sizes": dict(dataset.sizes),
+        "variables": {name: _variable(field) for name, field in dataset.data_vars.items()},
+        "times": _times(dataset["time"]) if "time" in dataset.coords else None,
+        "parameters": parameters,
+        "settings": settings_of(dataset),
+        "warnings": _warnings(recorded.get("warnings", "")),
+    } | ({} if ours else {"attributes": dict(dataset.attrs)})
+
+
+def _variable(field: xr.DataArray) -> str:
+    words = f"({', '.join(map(str, field.dims))}) {field.attrs.get('long_name', '')}".strip()
+    return words + (f" [{field.attrs['units']}]" if "units" in field.attrs else "")
+
+
+def _values(values: np.ndarray) -> object:
+    distinct = np.unique(values)
+    if len(distinct) > _MOST_VALUES_LISTED:
+        return {"least": np.nanmin(distinct), "most": np.nanmax(distinct), "values": len(distinct)}
+    return distinct
+
+
+def _times(time: xr.DataArray) -> dict[str, Any] | None:
+    times = np.sort(time.to_numpy(), axis=None)
+    if not times.size or times.dtype.kind not in "fiu":
+        return None
+    return {
+        "first": times[0],
+        "last": times[-1],
+        "interval": np.median(np.diff(times)) if len(times) > 1 else None,
+        "units": time.attrs.get("units"),
+    }
+
+
+def _warnings(recorded: str) -> list[str]:
+    try:
+        return list(json.loads(recorded))
+    except ValueError:
+        return recorded.splitlines()
+
+
+def _of_unfinished(folder: Path) -> dict[str, Any]:
+    try:
+        job = dict(json.loads((folder / "job.json").read_text()))
+    except (OSError, ValueError):
+        job = {}
+    job.pop("format", None)
+    return {
+        "file": str(folder.with_suffix("")),
+        "kind": "unfinished",
+        "note": f"{folder} holds the work so far; repeat the command that began it to finish",
+        "seed": job.pop("seed", None),
+        "settings": job,
+    }
+
+
+def _of_tensors(path: Path) -> dict[str, Any]:
+    from eddycast.api.models import load_model
+
+    if not path.is_file():
+        return _of_model(load_model(str(path)))
+    stored = read_tensors(path)
+    about = {"file": str(path), "bytes": path.stat().st_size, "kind": stored.kind}
+    about["version"] = stored.version
+    if stored.kind in _MODEL_KINDS:
+        return about | _of_model(load_model(path))
+    arrays = {name: list(array.shape) for name, array in stored.arrays.items()}
+    return about | {"arrays": arrays, "settings": _brief(stored.header)}
+
+
+def _of_model(model: "Emulator") -> dict[str, Any]:
+    layout: Layout = model.layout
+    return (
+        {"kind": "emulator"}
+        | _brief(model.describe())
+        | {
+            "variables": layout.names,
+            "grid": [str(axis) for axis in layout.grid],
+            "interval": layout.interval,
+            "parameters": {
+                name: {"least": least, "most": most} for name, (least, most) in model.ranges.items()
+            },
+        }
+    )
+
+
+def _brief(record: Mapping[str, Any]) -> dict[str, Any]:
+    """`record` with its curves and tables counted, not listed."""
+
+    def shorten(value: object) -> object:
+        if isinstance(value, Mapping):
+            return _brief(value)
+        if isinstance(value, list | tuple) and (
+            len(value) > _MOST_VALUES_LISTED or any(isinstance(each, Mapping) for each in value)
+        ):
+            return f"{len(value)} entries"
+        return value
+
+    return {name: shorten(value) for name, value in record.items()}

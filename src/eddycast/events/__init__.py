@@ -1,0 +1,1 @@
+"""Regimes and the events that change them."""

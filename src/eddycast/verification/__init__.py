@@ -1,0 +1,1 @@
+"""Forecast scores and long-run statistics, with their sampling floors."""
