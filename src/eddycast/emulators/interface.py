@@ -6,8 +6,10 @@ from typing import Any
 
 import equinox as eqx
 
+from eddycast.data.atomic import PathLike
 from eddycast.data.layout import Layout
 from eddycast.dynamics.interface import Dynamics
+from eddycast.errors import EddycastError
 
 
 class Emulator(Dynamics):
@@ -25,3 +27,7 @@ class Emulator(Dynamics):
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """The architecture, settings and training record, as JSON values."""
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write a file that `eddycast.load_model` reads."""
+        raise EddycastError(f"{type(self).__name__} has no file format; save a trained emulator")

@@ -1,0 +1,23 @@
+"""Find the emulator that a user means."""
+
+from pathlib import Path
+
+from eddycast.data.atomic import PathLike
+from eddycast.emulators.files import read_emulator, shipped_models
+from eddycast.emulators.interface import Emulator
+from eddycast.errors import EddycastError
+
+
+def load_model(model: PathLike | Emulator) -> Emulator:
+    """An emulator from its file or from the name of a shipped one. An emulator passes through."""
+    if isinstance(model, Emulator):
+        return model
+    path, shipped = Path(model).expanduser(), shipped_models()
+    if path.is_file():
+        return read_emulator(path)
+    if str(model) in shipped:
+        return read_emulator(shipped[str(model)])
+    if Path(f"{path}.partial").is_dir():
+        raise EddycastError(f"{path} is unfinished; repeat the command that began it")
+    others = f", or use a shipped one: {', '.join(shipped)}" if shipped else ""
+    raise EddycastError(f"there is no model {model}; check the name{others}")
