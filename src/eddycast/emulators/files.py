@@ -13,11 +13,12 @@ from eddycast.data.tensors import Tensors, read_tensors, require_known_format
 from eddycast.emulators.conditioning import Conditioning
 from eddycast.emulators.fitted import FORMAT_VERSION, KIND, Blueprint, Fitted
 from eddycast.emulators.linear import Linear
+from eddycast.emulators.local import Local
 from eddycast.errors import EddycastError, unknown_name
 from eddycast.training.settings import resolve_settings
 
 SHIPPED = Path(__file__).with_name("shipped")
-_ARCHITECTURES: tuple[type[Fitted], ...] = (Linear,)
+_ARCHITECTURES: tuple[type[Fitted], ...] = (Local, Linear)
 
 
 def architecture_named(name: str) -> type[Fitted]:

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from eddycast.data.layout import Layout
 from eddycast.data.trajectories import Trajectories
 from eddycast.emulators.symmetry import is_ring, mirror_signs
+from eddycast.errors import EddycastError
 
 
 def field_shape(layout: Layout) -> tuple[int, int]:
@@ -46,6 +47,19 @@ class Scaling(eqx.Module):
         elif signs is not None:
             variance = (variance + variance[:, ::-1]) / 2
         return cls(np.where(varies, offset, first), np.where(varies, np.sqrt(variance), 0.0))
+
+    def require_constants(self, data: Trajectories) -> None:
+        """Refuse data that moves where this scaling holds a constant."""
+        fixed = self.scale == 0
+        for segment in data.segments:
+            values = segment.values.reshape(-1, *fixed.shape)[:, fixed]
+            moved = ~np.isclose(values, self.offset[fixed], rtol=1e-6, atol=0).all(axis=0)
+            if moved.any():
+                name = data.layout.names[np.nonzero(fixed)[0][moved.argmax()]]
+                raise EddycastError(
+                    f"the model holds values of {name} constant that differ in the data; "
+                    "train without --from"
+                )
 
     def normalise(
         self, values: np.ndarray, leading: int

@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eddycast.cli import options
+
+
+def train(
+    data: Annotated[list[Path], typer.Argument(help="Trajectory files.")],
+    out: options.Out,
+    architecture: Annotated[
+        str | None, typer.Option(help="local (the default), transformer or linear.")
+    ] = None,
+    from_model: Annotated[
+        str | None, typer.Option("--from", metavar="MODEL", help="A model to fine-tune.")
+    ] = None,
+    minutes: Annotated[float | None, typer.Option(help="Time to take, on the clock.")] = None,
+    updates: Annotated[int | None, typer.Option(help="Updates to make; repeats exactly.")] = None,
+    variables: options.Variables = None,
+    period: options.Period = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="A hyperparameter, such as width=48."),
+    ] = None,
+    seed: options.Seed = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Learn an emulator from trajectories. The same command resumes after an interruption."""
+    from eddycast.api.train import train
+
+    model = train(
+        data,
+        architecture=architecture,
+        from_model=from_model,
+        minutes=minutes,
+        updates=updates,
+        variables=variables or (),
+        period=period,
+        settings=options.assignments(settings),
+        seed=seed,
+        out=out,
+        overwrite=overwrite,
+    )
+    summary = {"out": str(out)} | model.describe()
+    if not as_json:
+        del summary["settings"]
+        for detail in ("checks", "from"):
+            summary["training"].pop(detail, None)
+    options.print_summary(summary, as_json)

@@ -1,0 +1,103 @@
+"""An emulator with weights that are learned by gradient descent."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Self
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+from eddycast.dynamics.interface import Parameters
+from eddycast.emulators.fitted import LONGEST_HISTORY, Blueprint, Fitted
+from eddycast.errors import EddycastError
+from eddycast.systems.interface import Setting
+from eddycast.training.schedule import Schedule
+
+Runs = list[Float[np.ndarray, "time variable point"]]
+"""Normalised stretches of training data."""
+
+
+def shared_settings(**defaults: float) -> dict[str, Setting]:
+    """The settings that every network has, with one architecture's defaults."""
+    shared = {
+        "history": Setting(2, "Snapshots that a step sees", 1, LONGEST_HISTORY, whole=True),
+        "batch": Setting(256, "Windows in an update", 1, 2**16, whole=True),
+        "epochs": Setting(250, "Passes over the data, with no other budget", 1, 1e6, whole=True),
+        "learning_rate": Setting(5e-4, "At its highest", 1e-9, 1),
+        "members": Setting(2, "Forecasts of each window in the loss", 2, 64, whole=True),
+        "rollout": Setting(1, "Steps forecast in the loss", 1, 64, whole=True),
+        "spectral_weight": Setting(1, "Weight of the loss on Fourier coefficients", 0, 1e3),
+        "weight_decay": Setting(0, "Decoupled, as in AdamW", 0, 100),
+        "clip": Setting(0, "Longest gradient; 0 for no limit", 0, 1e6),
+        "averaging": Setting(0, "Share of past updates that the weights average over", 0, 1),
+        "held_out": Setting(0.1, "Share of the data kept for choosing a checkpoint", 0.001, 0.5),
+        "checks": Setting(8, "Validations in a training", 1, 1000, whole=True),
+        "climate_steps": Setting(1000, "Length of a check's long rollouts", 2, 1e5, whole=True),
+        "climate_weight": Setting(0.25, "Weight of their Hellinger distance in a check", 0, 100),
+    }
+    return {n: each._replace(default=defaults.get(n, each.default)) for n, each in shared.items()}
+
+
+def random_matrix(random: np.random.Generator, *shape: int, gain: float = 1.0) -> Array:
+    """Weights that multiply the variance of their input by `gain` squared."""
+    spread = np.float32(gain / np.sqrt(max(shape[-2], 1)))
+    return spread * random.standard_normal(shape, np.float32)  # type: ignore[return-value]
+
+
+def filled(value: float, *shape: int) -> Array:
+    return np.full(shape, value, np.float32)  # type: ignore[return-value]
+
+
+class Network(Fitted):
+    weights: eqx.AbstractVar[PyTree]
+    """All that training changes. The rows of its `parameter_rows` go with the model's inputs."""
+
+    shape_settings: eqx.AbstractClassVar[tuple[str, ...]]
+    """The settings that fine-tuning cannot change."""
+    fine_tuning_rate: eqx.AbstractClassVar[float]
+    """The default `learning_rate` when training goes on from a model."""
+
+    @classmethod
+    def settled(cls, blueprint: Blueprint, runs: Runs) -> Blueprint:
+        """The blueprint with the settings that were left to the data filled in."""
+        return blueprint
+
+    @abstractmethod
+    def calibrated(self, runs: Runs) -> Self:
+        """The model with its fixed statistics taken from these runs."""
+
+    @abstractmethod
+    def advance(
+        self, state: Array, features: Array, pose_key: PRNGKeyArray, noise_key: PRNGKeyArray
+    ) -> Array:
+        """The next state. Members with one `pose_key` share the work that noise does not reach."""
+
+    @abstractmethod
+    def score(self, members: Array, truth: Array) -> Float[Array, ""]:
+        """The loss of several forecasts of one row of a state."""
+
+    @abstractmethod
+    def schedule(self) -> Schedule: ...
+
+    def widened(self, runs: Runs) -> Self:
+        """The trained model, made ready to go on with these runs."""
+        return self
+
+    def seeded_by(self, source: Self) -> Self:
+        """This new model, with what it can take from one that was trained on another grid."""
+        raise EddycastError(
+            f"a {self.architecture} model is tied to its grid; use data on the same grid"
+        )
+
+    @property
+    def weight_count(self) -> int:
+        return sum(leaf.size for leaf in jax.tree.leaves(self.weights))
+
+    def with_weights(self, weights: PyTree) -> Self:
+        return replace(self, weights=weights)  # type: ignore[call-arg]
+
+    def step(self, state: Array, parameters: Parameters, time: Array, key: PRNGKeyArray) -> Array:
+        features = self.blueprint.conditioning.features(parameters)
+        return self.advance(state, features, *jax.random.split(key))

@@ -1,0 +1,156 @@
+"""The optimiser loop: it keeps to a budget, resumes, and returns the weights that verify best."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import PyTree
+
+from eddycast.dynamics.keys import Purpose, root_key
+from eddycast.errors import EddycastError
+from eddycast.progress import task
+from eddycast.training.checkpoint import Checkpoint, Log
+from eddycast.training.optimiser import (
+    MOST_UPDATES_PER_CALL,
+    Loss,
+    Optimiser,
+    State,
+    run_updates,
+    unflatten,
+)
+from eddycast.training.schedule import Budget, Schedule
+
+CHECKPOINT = "checkpoint.safetensors"
+_SECONDS_PER_CALL, _SECONDS_BETWEEN_SAVES = 0.5, 8.0
+_MOST_TIME_IN_CHECKS = 0.1
+_WORST_SCORE = 1e30  # stands for a score that is not finite, which JSON cannot hold
+
+
+@dataclass(frozen=True)
+class Problem:
+    weights: PyTree
+    """Where training starts: real arrays, all of which it changes."""
+    loss: Loss
+    """Define it once, not for each call, so that its compilation is reused."""
+    context: PyTree
+    """The data and any frozen parts. It is put on the device once, and never changed."""
+    validate: Callable[[PyTree], Mapping[str, float]]
+    """Scores of some weights on held-out data. The lowest "score" wins."""
+    schedule: Schedule
+    optimiser: Optimiser = Optimiser()
+    checks: int = 8
+    """Validations, spread evenly over the budget. The last is at its end."""
+
+
+class Result(NamedTuple):
+    weights: PyTree
+    log: Log
+    skipped: int
+    """Updates left out because their gradient was not finite."""
+
+
+def optimise(problem: Problem, budget: Budget, seed: int, folder: Path | None = None) -> Result:
+    """Train, keeping a checkpoint in `folder` and going on from one that is there."""
+    path = folder / CHECKPOINT if folder else None
+    state = State.at(problem.weights)
+    run = Checkpoint(state, np.asarray(state.weights), Log())
+    if path and path.exists():
+        run = Checkpoint.read(path, state.weights.size)
+    log = run.log
+    pace = _ByCount(budget.updates, problem.checks, log) if budget.updates else None
+    pace = pace or _ByClock(60 * (budget.minutes or 0), problem.checks, log)
+    arrays, rest = eqx.partition((problem.weights, problem.context), eqx.is_array)
+    like, context = eqx.combine(jax.device_put(arrays), rest)
+    key = root_key(seed, Purpose.TRAINING)
+
+    def take(count: int, rates: np.ndarray) -> float:
+        padded = np.pad(rates.astype(np.float32), (0, MOST_UPDATES_PER_CALL - count))
+        numbers = np.array(log.updates, np.int32), np.array(count, np.int32)
+        run.state, loss = run_updates(
+            run.state, like, problem.loss, context, problem.optimiser, key, *numbers, padded
+        )
+        return float(loss)
+
+    started, last_save = budget.started - log.seconds, time.monotonic()
+    with task("training", 1) as report:
+        take(0, np.zeros(0))  # compiles, so that the pace is measured on updates alone
+        while log.progress < 1:
+            log.seconds = time.monotonic() - started
+            shares, reached, due = pace.plan()
+            began = time.monotonic()
+            loss = take(len(shares), problem.schedule(shares))
+            pace.seconds_per_update = (time.monotonic() - began) / len(shares)
+            log.updates, log.progress = log.updates + len(shares), reached
+            if due:
+                began = time.monotonic()
+                _check(problem, run)
+                pace.check_seconds.append(time.monotonic() - began)
+            log.seconds = time.monotonic() - started
+            if path and (due or time.monotonic() - last_save > _SECONDS_BETWEEN_SAVES):
+                run.write(path)
+                last_save = time.monotonic()
+            best = f", best score {log.best['score']:.4g}" if log.checks else ""
+            report(log.progress, f"update {log.updates:,}, loss {loss:.4g}{best}")
+    if log.best["score"] == _WORST_SCORE or not int(run.state.applied):
+        if path:
+            path.unlink()  # it holds nothing to go on from, and would block a mended command
+        raise EddycastError("training never gave finite scores; lower learning_rate")
+    skipped = log.updates - int(run.state.applied)
+    return Result(unflatten(run.best_weights, problem.weights), log, skipped)
+
+
+def _check(problem: Problem, run: Checkpoint) -> None:
+    scores = problem.validate(unflatten(run.state.average, problem.weights))
+    check = {name: float(x) if math.isfinite(x) else _WORST_SCORE for name, x in scores.items()}
+    run.log.checks.append({"updates": run.log.updates} | check)
+    if run.log.best is run.log.checks[-1]:
+        run.best_weights = np.asarray(run.state.average)
+
+
+class _Call(NamedTuple):
+    shares: np.ndarray
+    """The share of the budget that is behind at each update."""
+    reached: float
+    check_due: bool
+
+
+class _Pace:
+    """Cuts a budget into calls short enough to report on and to save between."""
+
+    def __init__(self, total: float, checks: int, log: Log) -> None:
+        self.total, self.checks, self.log = total, checks, log
+        self.seconds_per_update = math.inf
+        self.check_seconds: list[float] = []
+
+    def updates_within(self, seconds: float) -> int:
+        fitting = min(seconds, _SECONDS_PER_CALL) / max(self.seconds_per_update, 1e-9)
+        return int(np.clip(fitting, 1, MOST_UPDATES_PER_CALL))
+
+
+class _ByCount(_Pace):
+    def plan(self) -> _Call:
+        done, total = self.log.updates, int(self.total)
+        next_check = -(-(done * self.checks // total + 1) * total // self.checks)
+        stop = min(done + self.updates_within(math.inf), next_check)
+        return _Call(np.arange(done, stop) / total, stop / total, stop == next_check)
+
+
+class _ByClock(_Pace):
+    def plan(self) -> _Call:
+        """Spread the rest of the schedule over the time that the last check leaves."""
+        check = self.check_seconds[-1] if self.check_seconds else 0.0
+        left, behind = self.total - self.log.seconds - 1.2 * check, self.log.progress
+        count = self.updates_within(left)
+        seconds = count * self.seconds_per_update if self.seconds_per_update < math.inf else 0.0
+        reached = 1.0 if left <= 1.1 * seconds else behind + (1 - behind) * seconds / left
+        passed = int(reached * self.checks) > int(behind * self.checks)
+        # The first check compiles, so its time says little about the next.
+        affordable = sum(self.check_seconds[1:]) <= _MOST_TIME_IN_CHECKS * self.log.seconds
+        shares = np.linspace(behind, reached, count, endpoint=False)
+        return _Call(shares, reached, reached == 1 or (passed and affordable))
