@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from eddycast.data.layout import Layout
 from eddycast.data.netcdf import Source, open_dataset, settings_of
 from eddycast.data.tensors import read_tensors
 from eddycast.errors import EddycastError
@@ -18,7 +17,6 @@ if TYPE_CHECKING:  # a summary of a NetCDF file should not wait for JAX
     from eddycast.emulators.interface import Emulator
 
 _MOST_VALUES_LISTED = 12
-_MODEL_KINDS = ("emulator", "model")
 
 
 def info(source: "Source | Emulator") -> dict[str, Any]:
@@ -68,7 +66,7 @@ def _of_dataset(dataset: xr.Dataset) -> dict[str, Any]:
         "times": _times(dataset["time"]) if "time" in dataset.coords else None,
         "parameters": parameters,
         "settings": settings_of(dataset),
-        "warnings": _warnings(recorded.get("warnings", "")),
+        "warnings": recorded.get("warnings", "").splitlines(),
     } | ({} if ours else {"attributes": dict(dataset.attrs)})
 
 
@@ -96,13 +94,6 @@ def _times(time: xr.DataArray) -> dict[str, Any] | None:
     }
 
 
-def _warnings(recorded: str) -> list[str]:
-    try:
-        return list(json.loads(recorded))
-    except ValueError:
-        return recorded.splitlines()
-
-
 def _of_unfinished(folder: Path) -> dict[str, Any]:
     try:
         job = dict(json.loads((folder / "job.json").read_text()))
@@ -126,26 +117,18 @@ def _of_tensors(path: Path) -> dict[str, Any]:
     stored = read_tensors(path)
     about = {"file": str(path), "bytes": path.stat().st_size, "kind": stored.kind}
     about["version"] = stored.version
-    if stored.kind in _MODEL_KINDS:
+    if stored.kind == "emulator":
         return about | _of_model(load_model(path))
     arrays = {name: list(array.shape) for name, array in stored.arrays.items()}
     return about | {"arrays": arrays, "settings": _brief(stored.header)}
 
 
 def _of_model(model: "Emulator") -> dict[str, Any]:
-    layout: Layout = model.layout
-    return (
-        {"kind": "emulator"}
-        | _brief(model.describe())
-        | {
-            "variables": layout.names,
-            "grid": [str(axis) for axis in layout.grid],
-            "interval": layout.interval,
-            "parameters": {
-                name: {"least": least, "most": most} for name, (least, most) in model.ranges.items()
-            },
-        }
-    )
+    described = _brief(model.describe())
+    described.pop("ranges", None)
+    described.get("training", {}).pop("checks", None)  # `plot` draws them
+    ranges = {name: {"least": least, "most": most} for name, (least, most) in model.ranges.items()}
+    return {"kind": "emulator"} | described | {"parameters": ranges}
 
 
 def _brief(record: Mapping[str, Any]) -> dict[str, Any]:

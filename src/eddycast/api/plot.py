@@ -1,0 +1,73 @@
+"""Draw what a file, a dataset or a model holds."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import xarray as xr
+from matplotlib.figure import Figure
+
+from eddycast.api.info import holds_tensors
+from eddycast.data.atomic import PathLike, replacing, require_writable
+from eddycast.data.labels import label
+from eddycast.data.netcdf import Source, open_dataset
+from eddycast.errors import EddycastError
+from eddycast.report.curves import training_curves, verification_curves
+from eddycast.report.overview import overview
+
+if TYPE_CHECKING:  # a plot of a NetCDF file should not wait for JAX
+    from eddycast.emulators.interface import Emulator
+
+_FORMATS = ("png", "pdf", "svg", "jpg")
+_OWN_FIGURES: dict[str, Callable[[xr.Dataset], Figure]] = {"verification": verification_curves}
+"""By the kind of file. Every other kind is drawn as trajectories."""
+
+
+def plot(
+    source: "Source | Emulator",
+    *,
+    out: PathLike | None = None,
+    members: int | Sequence[int] | None = None,
+    variables: Sequence[str] = (),
+    period: str | None = None,
+    overwrite: bool = False,
+) -> Figure:
+    """A figure of some runs, a forecast, a verification or a model's training.
+
+    Args:
+        out: A .png, .pdf, .svg or .jpg file to save it in.
+        members: The indices of the members to draw. By default a few, evenly spaced.
+        variables: The variables to draw. By default the state, and the others beside it.
+        period: "A:B", to draw only those times.
+    """
+    if out is not None:
+        if Path(out).suffix[1:].lower() not in _FORMATS:
+            raise EddycastError(f"cannot tell the format of {out}; end it in .png, .pdf or .svg")
+        out = require_writable(out, overwrite)
+    if isinstance(source, xr.Dataset | xr.DataArray):
+        figure = _of_data(source, members, variables, period)
+    elif hasattr(source, "describe") or holds_tensors(Path(source).expanduser()):
+        from eddycast.api.models import load_model
+
+        figure = training_curves(load_model(source).describe())
+    else:
+        with open_dataset(source) as dataset:
+            figure = _of_data(dataset, members, variables, period)
+    if out is not None:
+        with replacing(out) as temporary:
+            figure.savefig(temporary, dpi=130)
+    return figure
+
+
+def _of_data(
+    data: xr.Dataset | xr.DataArray,
+    members: int | Sequence[int] | None,
+    variables: Sequence[str],
+    period: str | None,
+) -> Figure:
+    dataset = open_dataset(data)
+    if draw := _OWN_FIGURES.get(str(dataset.attrs.get("kind"))):
+        return draw(dataset)
+    chosen = [members] if isinstance(members, int) else members
+    variables = [variables] if isinstance(variables, str) else variables
+    return overview(label(dataset, variables, period, interval=1.0), chosen, extras=not variables)
