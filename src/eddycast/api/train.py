@@ -1,15 +1,13 @@
 """Learn an emulator from trajectories."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from eddycast.api.models import load_model
 from eddycast.data.atomic import PathLike
+from eddycast.data.fingerprint import fingerprint
 from eddycast.data.netcdf import Source
 from eddycast.data.trajectories import Trajectories, read_trajectories
 from eddycast.data.workspace import workspace
@@ -84,7 +82,7 @@ def train(
     job = {
         "architecture": kind.architecture,
         "data": [origin["fingerprints"], trajectories.layout.names, trajectories.layout.interval],
-        "from": _digest(source) if source else None,
+        "from": fingerprint(source) if source else None,
         "minutes": minutes and float(minutes),
         "updates": updates and int(updates),
         "reflection": [each.attributes.get("reflection") for each in trajectories.layout.variables],
@@ -112,8 +110,3 @@ def _origin(data: Trajectories, source: Network | None) -> dict[str, Any]:
     fingerprints = [*earlier["training"].get("fingerprints", ()), data.fingerprint()]
     kept = {name: earlier[name] for name in ("seed", "ranges", "settings", "training")}
     return {"fingerprints": fingerprints, "from": kept}
-
-
-def _digest(model: Fitted) -> str:
-    arrays = b"".join(np.asarray(array).tobytes() for array in model.named_arrays().values())
-    return hashlib.sha256(arrays).hexdigest()[:16]

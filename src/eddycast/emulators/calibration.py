@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from eddycast.emulators.geometry import Line, Ring
-from eddycast.emulators.network import Runs, filled
+from eddycast.emulators.layers import filled
+from eddycast.emulators.network import Runs
 
 LARGEST_KEEP = 0.9999
 _MOST_VALUES = 2**22

@@ -1,5 +1,6 @@
 """Training data: split into whole stretches, kept on the device, and drawn from in windows."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from eddycast.data.trajectories import Segment, Trajectories
+from eddycast.emulators.layers import random_words
 from eddycast.emulators.network import Network, Runs
 from eddycast.emulators.symmetry import mirror_signs
 from eddycast.errors import EddycastError
@@ -91,22 +93,29 @@ def batch_loss(weights: PyTree, context: tuple[Network, Examples], key: PRNGKeyA
     model, examples = context[0].with_weights(weights), context[1]
     history, members, batch = map(model.blueprint.count, ("history", "members", "batch"))
 
-    def one_window(window: Array, features: Array, keys: PRNGKeyArray) -> Array:
-        rows = model.state_of(window)
-        # The members of the first step share a start and a pose, and so most of their work.
-        first = jax.vmap(model.advance, in_axes=(None, None, None, 0))
-        states = first(rows[:history], features, keys[0, 0, 0], keys[0, 1])
-        total = model.score(states[:, -1], rows[history])
-
-        def step(states: Array, lead: tuple[Array, PRNGKeyArray]) -> tuple[Array, Array]:
-            states = jax.vmap(model.advance, in_axes=(0, None, 0, 0))(states, features, *lead[1])
-            return states, model.score(states[:, -1], lead[0])
-
-        if len(keys) > 1:
-            total += jax.lax.scan(step, states, (rows[history + 1 :], keys[1:]))[1].sum()
-        return total / len(keys)
-
     draw_key, noise_key = jax.random.split(key)
     windows, features = examples.draw(draw_key, batch, mirror_signs(model.layout))
-    keys = jax.random.split(noise_key, (batch, examples.window - history, 2, members))
-    return jax.vmap(one_window)(windows, features, keys).mean()
+    rows, leads = jax.vmap(model.state_of)(windows), examples.window - history
+    shape = leads, batch, members, model.words
+    words = random_words(noise_key, math.prod(shape)).reshape(shape)
+
+    # The members of the first step share a start, and so most of their work.
+    first = model.predict(rows[:, :history], features, words[0])
+    total = model.score(first, rows[:, history])
+    if leads == 1:
+        return total
+
+    def step(states: Array, lead: tuple[Array, Array]) -> tuple[Array, Array]:
+        truth, words = lead
+        after = model.predict(states, features.repeat(members, 0), _apart(words))
+        score = model.score(after.reshape(first.shape), truth)
+        return jnp.concatenate([states[:, 1:], after], axis=1), score
+
+    states = jnp.concatenate([rows[:, 1:history].repeat(members, 0), _apart(first)], axis=1)
+    _, later = jax.lax.scan(step, states, (rows[:, history + 1 :].swapaxes(0, 1), words[1:]))
+    return (total + later.sum()) / leads
+
+
+def _apart(array: Array) -> Array:
+    """Every member as a start of its own."""
+    return array.reshape(-1, 1, *array.shape[2:])

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, UInt32
 
 from eddycast.emulators.fitted import Blueprint
 from eddycast.emulators.scaling import field_shape
@@ -46,13 +46,13 @@ class Ring:
     def synthesise(self, coefficients: Array) -> Array:
         return jnp.fft.irfft(_complex(coefficients), self.points, norm="ortho")
 
-    def white_noise(self, normal: Float[Array, "variable 2 mode"]) -> Array:
-        """The coefficients of white noise, in which the first and Nyquist modes are real."""
+    @property
+    def white_spread(self) -> Float[np.ndarray, "1 2 mode"]:
+        """The spread of the coefficients of white noise. The first and Nyquist modes are real."""
         real = 2 * np.arange(self.modes) % self.points == 0
-        spread = np.where(real, np.array([[1.0], [0.0]]), math.sqrt(0.5))
-        return normal * spread[None].astype(np.float32)
+        return np.where(real, np.array([[[1.0], [0.0]]]), math.sqrt(0.5)).astype(np.float32)
 
-    def pose(self, key: PRNGKeyArray) -> tuple[Array, Array]:
+    def pose(self, bits: UInt32[Array, ""]) -> tuple[Array, Array]:
         """A random shift, as a phase for each mode, and a random direction.
 
         The shifts are every way in which the patches can lie on the grid. That makes a step
@@ -61,7 +61,6 @@ class Ring:
         finest = math.lcm(self.points, self.patches)
         count = finest // self.patches
         angles = 2 * np.pi * np.outer(np.arange(count), np.arange(self.reached)) / finest
-        bits = jax.random.bits(key, dtype=jnp.uint32)
         phases = jnp.asarray(np.exp(1j * angles), jnp.complex64)[(bits >> 1) % count]
         return phases, (bits & 1) == 1
 
@@ -83,12 +82,7 @@ class Ring:
 
     def neighbours(self, values: Array, distance: int) -> Array:
         """What each patch finds `distance` patches before it."""
-        return values[(np.arange(self.patches) - distance) % self.patches]
-
-    def stencil(self, values: Array, distance: int) -> Array:
-        """Each patch's values beside those of the two at this distance."""
-        index = np.add.outer(np.arange(self.patches), [-distance, 0, distance]) % self.patches
-        return values[index].reshape(self.patches, -1)
+        return jnp.roll(values, distance, axis=0)
 
     def _mirrored(self, spectrum: Array, flipped: Array) -> Array:
         if self.signs is None:
@@ -105,6 +99,7 @@ class Line:
     patch: int
 
     parts = 1
+    white_spread = 1.0
 
     @property
     def modes(self) -> int:
@@ -120,10 +115,7 @@ class Line:
     def synthesise(self, coefficients: Array) -> Array:
         return coefficients[..., 0, :]
 
-    def white_noise(self, normal: Array) -> Array:
-        return normal
-
-    def pose(self, key: PRNGKeyArray) -> Any:
+    def pose(self, bits: UInt32[Array, ""]) -> Any:
         return None
 
     def to_patches(self, channels: Array, pose: object) -> Array:
@@ -136,11 +128,7 @@ class Line:
     def neighbours(self, values: Array, distance: int) -> Array:
         index = np.arange(self.patches) - distance
         inside = ((index >= 0) & (index < self.patches)).reshape(-1, *[1] * (values.ndim - 1))
-        return jnp.where(inside, values[index % self.patches], 0)
-
-    def stencil(self, values: Array, distance: int) -> Array:
-        before, after = self.neighbours(values, distance), self.neighbours(values, -distance)
-        return jnp.concatenate([before, values, after], axis=1)
+        return jnp.where(inside, jnp.roll(values, distance, axis=0), 0)
 
 
 def geometry_of(blueprint: Blueprint) -> Ring | Line:

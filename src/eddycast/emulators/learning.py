@@ -48,7 +48,7 @@ def settings_for(
 def learn_linear(
     data: Trajectories, settings: Settings, seed: int
 ) -> tuple[Linear, dict[str, Any]]:
-    """The linear model of all the data, with the scores of one that did not see what is held out."""
+    """The linear model of all the data, with the scores of a twin that held some out."""
     parts = split(data, int(settings["history"]) + 1, _LINEAR_HELD_OUT)
     trial, model = fit_linear(parts.training, settings), fit_linear(data, settings)
     scores = Validation(trial, parts.held_out, data, seed, _LINEAR_CLIMATE_STEPS)(trial)
@@ -105,7 +105,7 @@ def learn_network(
         "kept_update": best.pop("updates"),
         "seconds": round(result.log.seconds, 1),
         "held_out_scores": best,
-        "checks": {name: [each[name] for each in result.log.checks] for name in result.log.best},
+        "checks": result.log.checks,
     }
     return model.with_weights(result.weights), record
 

@@ -12,20 +12,20 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
 from eddycast.dynamics.interface import Tiling, usable_cores
 from eddycast.emulators.calibration import LARGEST_KEEP, Calibration, consecutive_pairs, power
 from eddycast.emulators.fitted import Blueprint
 from eddycast.emulators.geometry import Line, Ring, geometry_of
-from eddycast.emulators.mixer import CODE, Mixer
-from eddycast.emulators.network import Network, Runs, filled, random_matrix, shared_settings
+from eddycast.emulators.layers import dense, filled, normals_from, random_matrix, words_for
+from eddycast.emulators.mixer import CODE, Block, Mixer
+from eddycast.emulators.network import Network, Runs, mean_crps, shared_settings
 from eddycast.emulators.scaling import Scaling, field_shape
 from eddycast.emulators.symmetry import is_ring
 from eddycast.errors import EddycastError
 from eddycast.systems.interface import Setting
 from eddycast.training.schedule import Schedule, warm_cosine
-from eddycast.verification.scores import fair_crps
 
 _LARGEST_SNAPSHOT = 2**13
 _LARGEST_INPUT, _LARGEST_OUTPUT = 1e3, 30.0
@@ -37,9 +37,7 @@ class Weights(eqx.Module):
     parameter_rows: Float[Array, "input code"]
     code_bias: Float[Array, " code"]
     mixer: Mixer
-    place: Float[Array, "#patch width"]
-    """Tells the patches of a bounded grid apart."""
-    modes: Float[Array, "code 3*variable*mode"]
+    modes: Float[Array, "3 code variable*mode"]
     """Adjusts each mode's keep, output and noise to the parameters."""
 
 
@@ -99,14 +97,19 @@ class Local(Network):
                 f"{geometry.patches} patches of {geometry.patch} do not cover the {points} points "
                 "of a bounded grid; raise patches or patch"
             )
-        values = variables * geometry.patch
-        inputs, sizes = (count("history") + 1) * values, map(count, ("width", "depth", "noise"))
+        values, width = variables * geometry.patch, count("width")
+        mixer = Mixer(
+            embed=random_matrix(random, (count("history") + 1) * values, width, gain=0.7),
+            place=filled(0, geometry.patches if isinstance(geometry, Line) else 1, width),
+            blocks=tuple(Block.blank(width, random) for _ in range(count("depth"))),
+            noise=random_matrix(random, count("noise"), width),
+            head=random_matrix(random, width, 2 * values, gain=0.2),
+        )
         weights = Weights(
             parameter_rows=random_matrix(random, len(blueprint.conditioning.inputs), CODE),
             code_bias=random_matrix(random, 1, CODE, gain=0.7)[0],
-            mixer=Mixer.blank(inputs, 2 * values, *sizes, random=random),  # type: ignore[misc]
-            place=filled(0, geometry.patches if isinstance(geometry, Line) else 1, count("width")),
-            modes=filled(0, CODE, 3 * variables * geometry.modes),
+            mixer=mixer,
+            modes=filled(0, 3, CODE, variables * geometry.modes),
         )
         calibration = Calibration.blank(variables, geometry.modes)
         return cls(blueprint, Scaling.identity(blueprint.layout), calibration, weights)
@@ -142,49 +145,66 @@ class Local(Network):
     def field_of(self, snapshot: Array) -> Array:
         return self.geometry.synthesise(snapshot)
 
-    def advance(
-        self, state: Array, features: Array, pose_key: PRNGKeyArray, noise_key: PRNGKeyArray
-    ) -> Array:
-        geometry, fixed, weights, now = self.geometry, self.calibration, self.weights, state[-1]
-        code = jnp.tanh(features @ weights.parameter_rows + weights.code_bias)
-        keep, output, noise = (code @ weights.modes).reshape(3, *fixed.keep.shape)
-        patch_shape = geometry.patches, self.blueprint.count("noise")
-        normal = jax.random.normal(noise_key, (now.size + np.prod(patch_shape),), now.dtype)
+    @property
+    def words(self) -> int:
+        return 1 + words_for(sum(self._noise_sizes))
 
-        pose = geometry.pose(pose_key)
-        changes = (state[1:] - state[:-1]) * fixed.change_gain[None]
-        channels = jnp.concatenate([now[None], (now * fixed.state_gain)[None], changes])
+    @property
+    def _noise_sizes(self) -> tuple[int, int]:
+        """The normal numbers that enter the network, and those added to the modes."""
+        inner = self.geometry.patches * self.blueprint.count("noise")
+        return inner, self.geometry.parts * self.calibration.keep.size
+
+    def predict(self, states: Array, features: Array, words: Array) -> Array:
+        geometry, fixed, weights = self.geometry, self.calibration, self.weights
+        starts, members, _ = words.shape
+        inner, outer = self._noise_sizes
+        noise, white = jnp.split(normals_from(words[..., 1:], inner + outer), [inner], axis=-1)
+        code = jnp.tanh(features @ weights.parameter_rows + weights.code_bias[None])[:, None]
+
+        poses = jax.vmap(geometry.pose)(words[:, 0, 0])
+        patches = jax.vmap(self._seen, out_axes=1)(states, poses)
+        noise = noise.reshape(starts, members, geometry.patches, -1)
+        noisy_blocks = self.blueprint.count("noisy_blocks")
         written = weights.mixer(
-            jnp.clip(geometry.to_patches(channels, pose), -_LARGEST_INPUT, _LARGEST_INPUT),
-            weights.place,
-            code,
-            normal[now.size :].reshape(patch_shape),
-            geometry,
-            self.blueprint.count("noisy_blocks"),
+            patches[:, :, None], code, noise.transpose(2, 0, 1, 3), geometry, noisy_blocks
         )
-        patches = jnp.clip(self._overlapped(written), -_LARGEST_OUTPUT, _LARGEST_OUTPUT)
-        push = fixed.trust(now) * geometry.from_patches(patches, pose)
-        white = geometry.white_noise(normal[: now.size].reshape(now.shape))
-        after = (
-            LARGEST_KEEP * jnp.tanh(fixed.keep + keep) * now
-            + fixed.output_spread * (1 + output) * push
-            + fixed.noise_spread * jnp.exp(noise) * white
-        )
-        return jnp.concatenate([state[1:], after[None]])
+        each_member = jax.vmap(geometry.from_patches, in_axes=(1, None))
+        push = jax.vmap(each_member, in_axes=(1, 0))(self._overlapped(written), poses)
 
-    def _overlapped(self, written: Array) -> Float[Array, "patch variable point"]:
+        now = states[:, -1:]
+        keep, output, spread = (
+            dense(code, matrix).reshape(starts, 1, *fixed.keep.shape) for matrix in weights.modes
+        )
+        trust = jax.vmap(fixed.trust)(now[:, 0]).reshape(-1, 1, 1, 1, 1)
+        white = white.reshape(push.shape)
+        return (
+            LARGEST_KEEP * jnp.tanh(fixed.keep[None, None] + keep) * now
+            + fixed.output_spread[None, None] * (1 + output) * trust * push
+            + (fixed.noise_spread * geometry.white_spread)[None, None] * jnp.exp(spread) * white
+        )
+
+    def _seen(self, state: Array, pose: tuple[Array, Array]) -> Float[Array, "patch feature"]:
+        """The last snapshot, plain and whitened, and the whitened increments before it."""
+        changes = (state[1:] - state[:-1]) * self.calibration.change_gain[None]
+        whitened = state[-1:] * self.calibration.state_gain[None]
+        patches = self.geometry.to_patches(jnp.concatenate([state[-1:], whitened, changes]), pose)
+        return jnp.clip(patches, -_LARGEST_INPUT, _LARGEST_INPUT)
+
+    def _overlapped(self, written: Array) -> Float[Array, "patch start member variable point"]:
         """Each patch writes its own points, and the nearer half of each neighbour's."""
         geometry, half = self.geometry, self.geometry.patch // 2
-        own, spill = jnp.unstack(written.reshape(geometry.patches, 2, -1, geometry.patch), axis=1)
+        own, spill = jnp.unstack(written.reshape(*written.shape[:3], 2, -1, geometry.patch), axis=3)
         before = geometry.neighbours(spill[..., :half], 1)
-        return own + jnp.concatenate([before, geometry.neighbours(spill[..., half:], -1)], axis=-1)
+        total = own + jnp.concatenate([before, geometry.neighbours(spill[..., half:], -1)], axis=-1)
+        return jnp.clip(total, -_LARGEST_OUTPUT, _LARGEST_OUTPUT)
 
     def score(self, members: Array, truth: Array) -> Array:
         """Fair CRPS on the grid, and on coefficients that are whitened so that all scales count."""
-        gain, errors = self.calibration.change_gain, members - truth[None]
-        whitened = fair_crps(errors * gain[None], jnp.zeros(())).mean()
-        on_grid = fair_crps(self.field_of(errors) * self.calibration.grid_gain[None], jnp.zeros(()))
-        return on_grid.mean() + self.blueprint.settings["spectral_weight"] * whitened
+        errors, fixed = members - truth[:, None], self.calibration
+        on_grid = mean_crps(self.field_of(errors) * fixed.grid_gain[None, None])
+        whitened = mean_crps(errors * fixed.change_gain[None, None])
+        return on_grid + self.blueprint.settings["spectral_weight"] * whitened
 
 
 def _points_needed(runs: Runs) -> int:

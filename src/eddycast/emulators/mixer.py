@@ -1,14 +1,19 @@
-"""The network inside `local`: residual blocks that mix each patch with its neighbours."""
+"""The network inside `local`: residual blocks that mix each patch with its neighbours.
+
+Arrays are (patch, start, member, feature). The member axis has length 1 until noise enters, so
+the members of one start share the work before that.
+"""
 
 from typing import Self
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from eddycast.emulators.geometry import Line, Ring
-from eddycast.emulators.network import filled, random_matrix
+from eddycast.emulators.layers import dense, filled, random_matrix
 
 CODE = 8
 """The length of the vector that stands for the physical parameters."""
@@ -31,51 +36,35 @@ class Block(eqx.Module):
             out=random_matrix(random, width, width, gain=0.5),
         )
 
-    def __call__(self, hidden: Array, stencil: Array, code: Array, noise: Array | None) -> Array:
-        shift = hidden.mean(axis=0) @ self.pooled + code @ self.shift
-        mixed = stencil @ self.mix * (1 + code @ self.gain)[None] + shift[None]
-        return hidden + jax.nn.silu(mixed if noise is None else mixed + noise) @ self.out
+    def __call__(self, hidden: Array, stencil: Array, code: Array, noise: Array | float) -> Array:
+        shift = dense(hidden.mean(axis=0), self.pooled) + dense(code, self.shift)
+        mixed = dense(stencil, self.mix) * (1 + dense(code, self.gain))[None] + shift[None]
+        return hidden + dense(jax.nn.silu(mixed + noise), self.out)
 
 
 class Mixer(eqx.Module):
     embed: Float[Array, "feature width"]
+    place: Float[Array, "#patch width"]
+    """Tells the patches of a bounded grid apart. On a ring they share one row."""
     blocks: tuple[Block, ...]
     noise: Float[Array, "noise width"]
     head: Float[Array, "width output"]
 
-    @classmethod
-    def blank(
-        cls,
-        inputs: int,
-        outputs: int,
-        width: int,
-        depth: int,
-        noise: int,
-        random: np.random.Generator,
-    ) -> Self:
-        return cls(
-            embed=random_matrix(random, inputs, width, gain=0.7),
-            blocks=tuple(Block.blank(width, random) for _ in range(depth)),
-            noise=random_matrix(random, noise, width),
-            head=random_matrix(random, width, outputs, gain=0.2),
-        )
-
     def __call__(
         self,
-        patches: Float[Array, "patch feature"],
-        place: Float[Array, "#patch width"],
-        code: Float[Array, " code"],
-        noise: Float[Array, "patch noise"],
+        patches: Float[Array, "patch start 1 feature"],
+        code: Float[Array, "start 1 code"],
+        noise: Float[Array, "patch start member noise"],
         geometry: Ring | Line,
         noisy_blocks: int,
-    ) -> Float[Array, "patch output"]:
-        hidden = patches @ self.embed + place
+    ) -> Float[Array, "patch start member output"]:
+        hidden = dense(patches, self.embed) + self.place[:, None, None]
         first_noisy = max(len(self.blocks) - noisy_blocks, 0)
         for index, block in enumerate(self.blocks):
             # The last block looks next door again, to join what the patches write.
             distance = 1 if index == len(self.blocks) - 1 else 2 ** (index % 3)
-            stencil = geometry.stencil(hidden, distance)
-            hidden = block(
-                hidden, stencil, code, noise @ self.noise if index == first_noisy else None
-            )
-        return hidden @ self.head
+            before, after = (geometry.neighbours(hidden, d) for d in (distance, -distance))
+            stencil = jnp.concatenate([before, hidden, after], axis=-1)
+            kick = dense(noise, self.noise) if index == first_noisy else 0.0
+            hidden = block(hidden, stencil, code, kick)
+        return dense(hidden, self.head)

@@ -6,14 +6,17 @@ from typing import Self
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree, UInt32
 
 from eddycast.dynamics.interface import Parameters
 from eddycast.emulators.fitted import LONGEST_HISTORY, Blueprint, Fitted
+from eddycast.emulators.layers import random_words
 from eddycast.errors import EddycastError
 from eddycast.systems.interface import Setting
 from eddycast.training.schedule import Schedule
+from eddycast.verification.scores import fair_crps
 
 Runs = list[Float[np.ndarray, "time variable point"]]
 """Normalised stretches of training data."""
@@ -40,14 +43,9 @@ def shared_settings(**defaults: float) -> dict[str, Setting]:
     return {n: each._replace(default=defaults.get(n, each.default)) for n, each in shared.items()}
 
 
-def random_matrix(random: np.random.Generator, *shape: int, gain: float = 1.0) -> Array:
-    """Weights that multiply the variance of their input by `gain` squared."""
-    spread = np.float32(gain / np.sqrt(max(shape[-2], 1)))
-    return spread * random.standard_normal(shape, np.float32)  # type: ignore[return-value]
-
-
-def filled(value: float, *shape: int) -> Array:
-    return np.full(shape, value, np.float32)  # type: ignore[return-value]
+def mean_crps(errors: Float[Array, "start member ..."]) -> Float[Array, ""]:
+    """The fair CRPS of members with these errors, averaged over everything else."""
+    return fair_crps(errors, jnp.zeros((), errors.dtype), axis=1).mean()
 
 
 class Network(Fitted):
@@ -68,15 +66,25 @@ class Network(Fitted):
     def calibrated(self, runs: Runs) -> Self:
         """The model with its fixed statistics taken from these runs."""
 
+    @property
     @abstractmethod
-    def advance(
-        self, state: Array, features: Array, pose_key: PRNGKeyArray, noise_key: PRNGKeyArray
-    ) -> Array:
-        """The next state. Members with one `pose_key` share the work that noise does not reach."""
+    def words(self) -> int:
+        """The random words that one member needs for one step."""
 
     @abstractmethod
-    def score(self, members: Array, truth: Array) -> Float[Array, ""]:
-        """The loss of several forecasts of one row of a state."""
+    def predict(
+        self,
+        states: Float[Array, "start history ..."],
+        features: Float[Array, "start input"],
+        words: UInt32[Array, "start member word"],
+    ) -> Float[Array, "start member ..."]:
+        """The next row of each member's state."""
+
+    @abstractmethod
+    def score(
+        self, members: Float[Array, "start member ..."], truth: Float[Array, "start ..."]
+    ) -> Float[Array, ""]:
+        """The loss of such predictions."""
 
     @abstractmethod
     def schedule(self) -> Schedule: ...
@@ -99,5 +107,14 @@ class Network(Fitted):
         return replace(self, weights=weights)  # type: ignore[call-arg]
 
     def step(self, state: Array, parameters: Parameters, time: Array, key: PRNGKeyArray) -> Array:
-        features = self.blueprint.conditioning.features(parameters)
-        return self.advance(state, features, *jax.random.split(key))
+        rows = {name: jnp.asarray(value)[None] for name, value in parameters.items()}
+        return self.step_batch(state[None], rows, time, key[None])[0]
+
+    def step_batch(
+        self, states: Array, parameters: Parameters, times: Array, keys: PRNGKeyArray
+    ) -> Array:
+        features = jax.vmap(self.blueprint.conditioning.features, axis_size=len(keys))(parameters)
+        words = jax.vmap(lambda key: random_words(key, self.words))(keys)
+        # A filter may hand back states in double precision.
+        after = self.predict(states.astype(jnp.float32), features, words[:, None])
+        return jnp.concatenate([states[:, 1:], after], axis=1)

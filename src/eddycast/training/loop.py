@@ -21,7 +21,7 @@ from eddycast.training.optimiser import (
     Loss,
     Optimiser,
     State,
-    run_updates,
+    compiled_updates,
     unflatten,
 )
 from eddycast.training.schedule import Budget, Schedule
@@ -43,7 +43,7 @@ class Problem:
     validate: Callable[[PyTree], Mapping[str, float]]
     """Scores of some weights on held-out data. The lowest "score" wins."""
     schedule: Schedule
-    optimiser: Optimiser = Optimiser()
+    optimiser: Optimiser
     checks: int = 8
     """Validations, spread evenly over the budget. The last is at its end."""
 
@@ -72,7 +72,7 @@ def optimise(problem: Problem, budget: Budget, seed: int, folder: Path | None = 
     def take(count: int, rates: np.ndarray) -> float:
         padded = np.pad(rates.astype(np.float32), (0, MOST_UPDATES_PER_CALL - count))
         numbers = np.array(log.updates, np.int32), np.array(count, np.int32)
-        run.state, loss = run_updates(
+        run.state, loss = compiled_updates()(
             run.state, like, problem.loss, context, problem.optimiser, key, *numbers, padded
         )
         return float(loss)

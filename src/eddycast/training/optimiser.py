@@ -1,6 +1,7 @@
 """Adam with clipping, weight decay and weight averaging, many updates to a compiled call."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import equinox as eqx
@@ -15,6 +16,7 @@ Loss = Callable[[PyTree, PyTree, PRNGKeyArray], Float[Array, ""]]
 """(weights, context, key) to the loss of one batch, which it draws from the context by the key."""
 
 MOST_UPDATES_PER_CALL = 1024
+_OPTION_KNOWN_UNTIL = (0, 13)
 
 
 class Optimiser(NamedTuple):
@@ -52,7 +54,16 @@ def unflatten(flat: Array | np.ndarray, like: PyTree) -> PyTree:
     return jax.device_put(jax.tree.unflatten(structure, shaped))
 
 
-@eqx.filter_jit
+@cache
+def compiled_updates() -> Callable[..., tuple[State, Array]]:
+    """`run_updates`, compiled for this machine."""
+    options = {}
+    if jax.default_backend() == "cpu" and jax.__version_info__ < _OPTION_KNOWN_UNTIL:
+        # XLA would hand a gradient's sums to the same library as its products, at half the speed.
+        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+    return eqx.filter_jit(run_updates, compiler_options=options)  # type: ignore[call-overload]
+
+
 def run_updates(
     state: State,
     like: PyTree,
