@@ -51,6 +51,10 @@ def plot(
 
         figure = training_curves(load_model(source).describe())
     else:
+        if (
+            str(source).rstrip("/").endswith(".partial")
+        ):  # `open_dataset` says that it is unfinished
+            source = Path(source).with_suffix("")
         with open_dataset(source) as dataset:
             figure = _of_data(dataset, members, variables, period)
     if out is not None:

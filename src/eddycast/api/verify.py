@@ -71,7 +71,7 @@ def verify(
     sample = sort_truth(data, max(WARM_UP, emulator.history, rival.history if rival else 0), by)
     plan = Plan.suited_to(sample, members, leads, starts, repeats, wavenumbers)
     contender, extrapolations = _contender(emulator, sample)
-    baselines = [_contender(rival, sample)[0]] * 2 if rival else _cross_fitted(sample)
+    baselines = [_contender(rival, sample)[0]] * 2 if rival else _cross_fitted(sample, notes)
     counter = (lambda run: jets.count_jets(run[:, 0])) if count_jets else None
 
     result = compare(contender, baselines, sample, plan, seed, counter)
@@ -115,10 +115,14 @@ def _contender(model: Emulator, sample: Sample) -> tuple[Contender, list[str]]:
     return Contender(model, parameters), notes
 
 
-def _cross_fitted(sample: Sample) -> list[Contender]:
+def _cross_fitted(sample: Sample, notes: list[str]) -> list[Contender]:
     """For each half of the truth, a linear model that was fitted on the other half."""
     parameters = shared_parameters(sample.truth.segments)
-    return [Contender(fit_linear(sample.half(1 - half)), parameters) for half in (0, 1)]
+    try:
+        return [Contender(fit_linear(sample.half(1 - half)), parameters) for half in (0, 1)]
+    except EddycastError as error:  # a grid too large for it is no reason to withhold the rest
+        notes.append(f"there is no linear baseline: {str(error).partition(';')[0]}")
+        return []
 
 
 def _trained_on(model: Emulator, data: Trajectories) -> bool:

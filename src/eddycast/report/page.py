@@ -83,6 +83,7 @@ def render_page(
         findings=found,
         warnings=warnings,
         rows=list(_rows(result)),
+        baselines=verdict.baselines(result),
         lead=verdict.headline_lead(result),
         sections=[*sections, *_sections(result, drawn)],
         settings=settings,
@@ -195,6 +196,6 @@ def _cells(part: xr.Dataset) -> list[_Cell]:
         cell("value_spread_ratio"),
         cell("increment_spread_ratio"),
         cell("spectrum_distance", beside="({:.3f})", of="spectrum_floor"),
-        *(cell("crps_ratio", method) for method in ("persistence", "climatology", "linear")),
+        *(cell("crps_ratio", method) for method in verdict.baselines(part)),
         cell("spread_to_error", "emulator"),
     ]

@@ -189,7 +189,8 @@ def draw_crps(part: xr.Dataset, labels: Labels, axes: Axes) -> None:
 
 def draw_spread(part: xr.Dataset, labels: Labels, axes: Axes) -> None:
     tidy(axes, f"lead, in {labels.step_label}", "spread / error")
-    _by_lead(part, "spread_to_error", ["emulator", "linear", "climatology"], axes)
+    ensembles = [name for name in part["forecaster"].to_numpy() if name != "persistence"]
+    _by_lead(part, "spread_to_error", ensembles, axes)
     axes.axhline(1, color=COLOURS["truth"], lw=0.8)
     least, most = axes.get_ylim()
     axes.set_ylim(np.clip(least, 0, 0.75), np.clip(most, 1.25, 3))
@@ -208,7 +209,7 @@ def forecast_curves(part: xr.Dataset, labels: Labels) -> Iterator[Picture]:
     ranks = part["rank_histogram"] * part.sizes["rank"]
     edges = np.arange(part.sizes["rank"] + 1) - 0.5
     lines = {(leads[0], "emulator"): ":", (leads[-1], "emulator"): "--"}
-    lines |= {(lead, "emulator"): "-", (lead, "linear"): "-"}
+    lines |= {(lead, name): "-" for name in ("emulator", "linear") if name in part["forecaster"]}
     for (each, method), line in sorted(lines.items(), key=lambda item: item[0][::-1]):
         values = ranks.sel(forecaster=method, lead=each).to_numpy()
         label = f"lead {each}" if method == "emulator" else f"{method}, {each}"

@@ -12,8 +12,14 @@ Status = Literal["good", "unclear", "poor"]
 """Within the tolerance; outside it, but by less than two sampling errors; or clearly outside."""
 
 _STATUSES: tuple[Status, ...] = ("good", "unclear", "poor")
+_WHOSE = {
+    "persistence": "persistence's",
+    "climatology": "climatology's",
+    "linear": "the linear model's",
+}
 _HEADLINE_LEAD = 20
 _ENOUGH_RUNS = 8
+_HIGH_FLOOR = 0.2
 
 
 class Finding(NamedTuple):
@@ -30,6 +36,10 @@ def pooled(result: xr.Dataset) -> xr.Dataset:
 
 def headline_lead(result: xr.Dataset) -> int:
     return int(result["lead"].sel(lead=_HEADLINE_LEAD, method="nearest"))
+
+
+def baselines(result: xr.Dataset) -> list[str]:
+    return [name for name in _WHOSE if name in result["forecaster"]]
 
 
 def _grade(excess: xr.DataArray, error: xr.DataArray) -> xr.DataArray:
@@ -50,7 +60,7 @@ def grades(part: xr.Dataset) -> dict[str, xr.DataArray]:
         "increment_spread_ratio": near_one("increment_spread_ratio", 0.03),
         "spectrum_distance": _grade(part["spectrum_distance"] - floor.clip(min=0.05), floor / 2),
         # As good as a baseline is good: at long leads nothing beats climatology.
-        "crps_ratio": _grade(part["crps_ratio"] - 1.02, part["crps_ratio_error"]),
+        "crps_ratio": _grade(part["crps_ratio"] - 1.05, part["crps_ratio_error"]),
         "spread_to_error": near_one("spread_to_error", 0.1).sel(forecaster="emulator", drop=True),
     }
 
@@ -95,6 +105,11 @@ def cautions(result: xr.Dataset) -> list[str]:
             f"the truth has fewer than {_ENOUGH_RUNS} runs{_where(few)}, so the floor and the "
             "sampling errors are rough"
         )
+    if (high := result["hellinger_floor"] > _HIGH_FLOOR).any():
+        notes.append(
+            f"the Hellinger floor is above {_HIGH_FLOOR}{_where(high)}, so that check finds only "
+            "large faults; more or longer runs lower it"
+        )
     memory = result["time_correlation"].sel(source="truth").isel(lag=-1)
     if (short := (memory > 0.5) & (result["lag"][-1] < 200)).any():
         notes.append(
@@ -120,19 +135,19 @@ def _stability(result: xr.Dataset) -> Finding:
 def _forecasts(pool: xr.Dataset) -> list[Finding]:
     lead, graded = headline_lead(pool), grades(pool)
     ratios = pool["crps_ratio"].sel(lead=lead)
-    persistence, climatology, linear = (
-        _span(ratios.sel(forecaster=name)) for name in ("persistence", "climatology", "linear")
-    )
-    skill = (
-        f"At lead {lead} its error (CRPS) is {persistence} of persistence's, {climatology} of "
-        f"climatology's and {linear} of the linear model's."
-    )
+    shares = [f"{_span(ratios.sel(forecaster=name))} of {_WHOSE[name]}" for name in baselines(pool)]
+    skill = f"At lead {lead} its error (CRPS) is {_listed(shares)}."
+    skilful = graded["crps_ratio"].sel(forecaster=baselines(pool))
+    for name in baselines(pool):
+        if (lost := (skilful.sel(forecaster=name) == 2).any("variable")).any():
+            leads = [str(each) for each in pool["lead"].to_numpy()[lost.to_numpy()]]
+            skill += f" It loses to {name} at lead{'s' * (len(leads) > 1)} {_listed(leads)}."
     calibration = (
         f"Its ensembles' spread is {_span(pool['spread_to_error'].sel(forecaster='emulator'))} of "
         f"their error at leads {_span(pool['lead'], '{:.0f}')}; 1 is right."
     )
     return [
-        Finding("skill", status_of(graded["crps_ratio"].sel(lead=lead)), skill),
+        Finding("skill", status_of(skilful), skill),
         Finding("calibration", status_of(graded["spread_to_error"]), calibration),
     ]
 
@@ -206,7 +221,7 @@ def _where(mask: xr.DataArray) -> str:
         ("variable", "in", "variable"),
         ("group", "at", "parameter value"),
     ):
-        if mask.sizes.get(dimension, 1) > 1:
+        if mask.sizes.get(dimension, 1) > 1 and mask.any():
             marked = mask.any([each for each in mask.dims if each != dimension])
             names = mask[dimension].to_numpy()[marked.to_numpy()].tolist()
             words += f" {link} {f'every {noun}' if marked.all() else _listed(names)}"

@@ -89,7 +89,7 @@ def score_forecasts(
     members: int,
     seed: int,
 ) -> xr.Dataset:
-    """Scores for each group, and pooled. `baselines[h]` forecasts the starts in half h."""
+    """Scores for each group, and pooled. Any `baselines[h]` forecasts the starts in half h."""
     size = members * len(leads) * int(np.prod(sample.truth.layout.shape))
     count = len(starts.time)
     # Scoring makes several copies of a batch, in double precision.
@@ -102,13 +102,11 @@ def score_forecasts(
             truth = _snapshots(sample, part.segment[:, None], part.time[:, None] + leads)
             streams = _FIRST_STREAM + batch[:, None] * members + np.arange(members)
             emulated = _forecast(model, sample, part, leads, streams, seed)
-            linear = np.empty_like(emulated)
-            for half in np.unique(part.half):
-                within = part.half == half
-                its = Starts(*(field[within] for field in part))
-                linear[within] = _forecast(
-                    baselines[half], sample, its, leads, streams[within], seed
-                )
+            linear = np.zeros_like(emulated)
+            for half, baseline in enumerate(baselines):
+                if (within := part.half == half).any():
+                    its = Starts(*(field[within] for field in part))
+                    linear[within] = _forecast(baseline, sample, its, leads, streams[within], seed)
             latest = _snapshots(sample, part.segment, part.time)[:, None, None]
             usual = _climatology(sample, part, members, random)[:, :, None]
             forecasts = (emulated, linear, latest, usual, _shifted(sample, usual, random))
@@ -117,9 +115,10 @@ def score_forecasts(
             ranks.append(np.stack([_ranks(each, members, random) for each in errors], axis=1))
             report(batch[-1] + 1)
     kept = _better_climatology(np.concatenate(scores), np.concatenate(ranks))
-    return _summarise(sample, starts, *kept).assign_coords(
+    result = _summarise(sample, starts, *kept).assign_coords(
         lead=leads, forecaster=FORECASTERS, rank=np.arange(members + 1)
     )
+    return result if baselines else result.drop_sel(forecaster="linear")
 
 
 def _snapshots(sample: Sample, segments: np.ndarray, times: np.ndarray) -> np.ndarray:

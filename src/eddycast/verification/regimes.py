@@ -9,6 +9,7 @@ from scipy import special
 
 from eddycast.verification.long_runs import LongRuns
 from eddycast.verification.resampling import estimate, weigh
+from eddycast.verification.statistics import SOURCES
 
 _LEVEL = 0.95
 _RESAMPLES = 2000
@@ -34,7 +35,9 @@ def compare_regimes(tallies: Sequence[LongRuns]) -> xr.Dataset:
             regime_share_interval=(("group", "regime", "end"), intervals[:, shown]),
             regime_share_outside=("group", outside),
         )
-        .assign_coords(regime=shown, end=["low", "high"], direction=["rise", "fall"])
+        .assign_coords(
+            regime=shown, source=SOURCES, end=["low", "high"], direction=["rise", "fall"]
+        )
     )
 
 
