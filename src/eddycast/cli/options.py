@@ -24,6 +24,7 @@ Set = Annotated[
     ),
 ]
 Steps = Annotated[int, typer.Option(help="How many intervals to advance.")]
+Members = Annotated[int, typer.Option(help="How many to run for each start and listed value.")]
 Member = Annotated[int | None, typer.Option(help="Start from this member alone, counted from 0.")]
 At = Annotated[
     int | None,

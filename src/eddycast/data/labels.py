@@ -50,7 +50,13 @@ class Labelled:
         return stacked.astype(self.layout.dtype, copy=False)
 
 
-def label(source: Source, variables: Sequence[str] = (), period: str | None = None) -> Labelled:
+def label(
+    source: Source,
+    variables: Sequence[str] = (),
+    period: str | None = None,
+    interval: float | None = None,
+) -> Labelled:
+    """`interval` is taken for data whose one time cannot show its own."""
     name, dataset = name_of(source), open_dataset(source)
     if "time" in dataset.coords and "time" not in dataset.dims and dataset["time"].ndim == 0:
         raise EddycastError(f"{name} is a single snapshot; give a stretch along 'time'")
@@ -66,7 +72,7 @@ def label(source: Source, variables: Sequence[str] = (), period: str | None = No
     layout = Layout(
         variables=tuple(Variable(each, _plain(dataset[each].attrs)) for each in names),
         grid=tuple(_axis(dataset[dimension], name) for dimension in grid),
-        interval=_interval(dataset, name),
+        interval=_interval(dataset, name, interval),
         time_attributes=_plain(dataset["time"].attrs),
         dtype=np.result_type(np.float32, *(dataset[each].dtype for each in names)).name,
     )
@@ -128,11 +134,11 @@ def _axis(coordinate: xr.DataArray, name: str) -> Axis:
     return Axis(str(coordinate.name), tuple(values.tolist()), attributes)
 
 
-def _interval(dataset: xr.Dataset, name: str) -> float:
+def _interval(dataset: xr.Dataset, name: str, assumed: float | None) -> float:
     times = dataset["time"].to_numpy().astype(float)
     if len(times) < 2:
-        if "saved_interval" in settings_of(dataset):
-            return float(settings_of(dataset)["saved_interval"])
+        if known := assumed or settings_of(dataset).get("saved_interval"):
+            return float(known)
         raise EddycastError(f"{name} has too few times to show its interval; give at least two")
     gaps = np.diff(times)
     multiples = np.round(gaps / gaps.min())

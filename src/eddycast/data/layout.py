@@ -1,7 +1,7 @@
 """What one snapshot holds: its variables, their grid, and the time between snapshots."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -32,6 +32,13 @@ class Axis:
 class Variable:
     name: str
     attributes: Attributes = field(default_factory=dict, hash=False)
+
+
+class Diagnostic(NamedTuple):
+    """The labels of one output of `Dynamics.diagnose`."""
+
+    grid: tuple[Axis, ...]
+    attributes: Attributes
 
 
 @dataclass(frozen=True)

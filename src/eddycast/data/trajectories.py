@@ -1,6 +1,5 @@
 """Labelled data as plain arrays: unbroken stretches of snapshots, with their parameters."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,6 +8,7 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Float
 
+from eddycast.data.fingerprint import fingerprint
 from eddycast.data.labels import Labelled, label
 from eddycast.data.layout import Layout
 from eddycast.data.netcdf import Source
@@ -39,11 +39,7 @@ class Trajectories:
 
     def fingerprint(self) -> str:
         """Differs whenever the values or the parameters do."""
-        digest = hashlib.sha256()
-        for segment in self.segments:
-            digest.update(repr((segment.values.shape, sorted(segment.parameters.items()))).encode())
-            digest.update(np.ascontiguousarray(segment.values).data)
-        return digest.hexdigest()[:16]
+        return fingerprint([(segment.values, segment.parameters) for segment in self.segments])
 
 
 def read_trajectories(

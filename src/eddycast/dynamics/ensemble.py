@@ -1,7 +1,7 @@
 """Run an ensemble of any size, tile by tile, and hand out its outputs as they come."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
+from numpy.typing import ArrayLike
 
 from eddycast.dynamics.interface import Dynamics
 from eddycast.dynamics.keys import Purpose, member_keys
@@ -87,8 +88,8 @@ class Chunk(NamedTuple):
 
 
 def stream(
-    ensemble: Ensemble, steps: int, cursor: Cursor | None = None, stops: Sequence[int] = ()
-) -> Iterator[Chunk]:
+    ensemble: Ensemble, steps: int, cursor: Cursor | None = None, stops: ArrayLike = ()
+) -> Generator[Chunk]:
     """Yield every step of every member once. Each tile's chunks come in order.
 
     A chunk ends at each of the sorted `stops`. `cursor` always counts the chunks yielded so far.

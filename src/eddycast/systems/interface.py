@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from eddycast.data.layout import Attributes, Axis, Layout
+from eddycast.data.layout import Diagnostic, Layout
 from eddycast.dynamics.interface import Dynamics, Parameters
 
 
@@ -23,16 +23,11 @@ class Setting(NamedTuple):
     """Shared settings shape the state or the file. The others may differ between members."""
 
 
-class Diagnostic(NamedTuple):
-    """The labels of one output of `diagnose`."""
-
-    grid: tuple[Axis, ...]
-    attributes: Attributes
-
-
 class System(Dynamics):
     name: ClassVar[str]
     settings: ClassVar[Mapping[str, Setting]]
+    remedy: ClassVar[str] = "take shorter steps"
+    """What to do about a blow-up."""
 
     @classmethod
     @abstractmethod

@@ -1,0 +1,65 @@
+"""Pick from a file the members and the snapshot from which a run goes on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from eddycast.data.fingerprint import fingerprint
+from eddycast.data.labels import Labelled
+from eddycast.errors import EddycastError, require_count
+
+
+@dataclass(frozen=True)
+class Start:
+    file: Labelled
+    members: range
+    index: int
+
+    @classmethod
+    def choose(cls, file: Labelled, member: int | None, at: int | None) -> "Start":
+        """All members and the last snapshot, unless told. Negative numbers count from the end."""
+        members, indices = range(file.members), range(len(file.times))
+        if member is not None:
+            require_count(f"the member of {file.name}", member, -len(members), members[-1])
+            members = range(members[member], members[member] + 1)
+        if at is not None:
+            require_count(f"the snapshot of {file.name}", at, -len(indices), indices[-1])
+        return cls(file, members, indices[-1 if at is None else at])
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.members.start, self.members.stop)
+
+    @property
+    def time(self) -> float:
+        return float(self.file.times[self.index])
+
+    @property
+    def parameters(self) -> dict[str, Float[np.ndarray, " start"]]:
+        return {name: values[self.rows] for name, values in self.file.parameters.items()}
+
+    def windows(self, history: int) -> Float[np.ndarray, "start history variable *grid"]:
+        """The last `history` snapshots of each member, which must be whole and consecutive."""
+        first, name = self.index + 1 - history, self.file.name
+        if first < 0 or not self.file.consecutive[first : self.index].all():
+            raise EddycastError(
+                f"the model needs {history} consecutive snapshots, and {name} has fewer up to "
+                f"snapshot {self.index}; give a longer start, or choose another with --at"
+            )
+        windows = self.file.values(self.rows, slice(first, self.index + 1))
+        whole = np.isfinite(windows).reshape(len(windows), -1).all(axis=1)
+        if not whole.all():
+            raise EddycastError(
+                f"member {self.members[int(whole.argmin())]} of {name} has missing values in "
+                f"snapshots {first} to {self.index}; choose others with --member or --at"
+            )
+        return windows
+
+    def origins(self, starts: Int[np.ndarray, " member"]) -> dict[str, np.ndarray]:
+        """The variable that tells which member of the file each new member continues."""
+        return {"start_member": self.members.start + starts}
+
+    def describe(self, history: int) -> dict[str, object]:
+        contents = fingerprint((self.windows(history), self.parameters))
+        return {"index": self.index, "time": self.time, "fingerprint": contents}
