@@ -14,11 +14,12 @@ from eddycast.emulators.conditioning import Conditioning
 from eddycast.emulators.fitted import FORMAT_VERSION, KIND, Blueprint, Fitted
 from eddycast.emulators.linear import Linear
 from eddycast.emulators.local import Local
+from eddycast.emulators.transformer import Transformer
 from eddycast.errors import EddycastError, unknown_name
 from eddycast.training.settings import resolve_settings
 
 SHIPPED = Path(__file__).with_name("shipped")
-_ARCHITECTURES: tuple[type[Fitted], ...] = (Local, Linear)
+_ARCHITECTURES: tuple[type[Fitted], ...] = (Local, Transformer, Linear)
 
 
 def architecture_named(name: str) -> type[Fitted]:

@@ -17,6 +17,7 @@ from eddycast.emulators.fitted import Blueprint, Fitted
 from eddycast.emulators.linear import Linear, fit_linear
 from eddycast.emulators.network import Network, Runs
 from eddycast.emulators.scaling import Scaling
+from eddycast.emulators.symmetry import is_ring, mirror_signs
 from eddycast.emulators.validation import Validation
 from eddycast.errors import EddycastError
 from eddycast.training.loop import Problem, optimise
@@ -71,7 +72,7 @@ def learn_network(
     used = replace(data, segments=parts.training.segments + parts.held_out.segments)
     if source is None:
         blueprint = Blueprint(data.layout, Conditioning.of(used), settings)
-        model, runs = _fresh(architecture, blueprint, used, parts.training, seed)
+        model, runs = fresh_network(architecture, blueprint, used, parts.training, seed)
     else:
         model, runs = _continued(source, settings, used, parts.training, seed)
     examples = Examples.of(runs, model.blueprint.conditioning.table(parts.training), window)
@@ -110,7 +111,7 @@ def learn_network(
     return model.with_weights(result.weights), record
 
 
-def _fresh(
+def fresh_network(
     architecture: type[Network],
     blueprint: Blueprint,
     data: Trajectories,
@@ -135,15 +136,30 @@ def _continued(
         rows[row] = 0 if index is None else old[index]
     source = eqx.tree_at(lambda model: model.weights.parameter_rows, source, rows)
 
+    _require_same_symmetry(source.layout, data.layout)
     if data.layout.shape != source.layout.shape:
         _regridded(source.layout, data.layout).require_fit(data.layout, "the model", "the data")
-        model, runs = _fresh(type(source), blueprint, data, training, seed)
+        model, runs = fresh_network(type(source), blueprint, data, training, seed)
         return model.seeded_by(source), runs
     source.layout.require_fit(data.layout, "the model", "the data")
     scaling = source.scaling
     scaling.require_constants(data)
     runs = [scaling.normalise(segment.values, leading=1) for segment in training.segments]
     return replace(source, blueprint=blueprint, scaling=scaling, record="{}").widened(runs), runs
+
+
+def _require_same_symmetry(ours: Layout, theirs: Layout) -> None:
+    if is_ring(ours) != is_ring(theirs):
+        raise EddycastError(
+            f"the grid of only the {'model' if is_ring(ours) else 'data'} is periodic; "
+            "give both the same modulo, or train without --from"
+        )
+    # The two halves of a bounded grid were scaled alike only if the model knew of the mirror.
+    signs = mirror_signs(theirs)
+    if not (is_ring(ours) or signs is None or np.array_equal(signs, mirror_signs(ours))):  # type: ignore[arg-type]
+        raise EddycastError(
+            "the data declares a reflection that the model lacks; add --set reflection=none"
+        )
 
 
 def _regridded(ours: Layout, theirs: Layout) -> Layout:

@@ -122,8 +122,6 @@ class Local(Network):
         return replace(self, calibration=self.calibration.enclosing(runs, self.geometry))
 
     def seeded_by(self, source: Self) -> Self:
-        if not (is_ring(self.layout) and is_ring(source.layout)):
-            raise EddycastError("only a periodic grid can change; use data on the model's grid")
         return self.with_weights(replace(source.weights, modes=self.weights.modes))
 
     @property

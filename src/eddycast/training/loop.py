@@ -24,11 +24,11 @@ from eddycast.training.optimiser import (
     compiled_updates,
     unflatten,
 )
+from eddycast.training.pacing import pace_of
 from eddycast.training.schedule import Budget, Schedule
 
 CHECKPOINT = "checkpoint.safetensors"
-_SECONDS_PER_CALL, _SECONDS_BETWEEN_SAVES = 0.5, 8.0
-_MOST_TIME_IN_CHECKS = 0.1
+_SECONDS_BETWEEN_SAVES = 8.0
 _WORST_SCORE = 1e30  # stands for a score that is not finite, which JSON cannot hold
 
 
@@ -63,8 +63,7 @@ def optimise(problem: Problem, budget: Budget, seed: int, folder: Path | None = 
     if path and path.exists():
         run = Checkpoint.read(path, state.weights.size)
     log = run.log
-    pace = _ByCount(budget.updates, problem.checks, log) if budget.updates else None
-    pace = pace or _ByClock(60 * (budget.minutes or 0), problem.checks, log)
+    pace = pace_of(budget, problem.checks, log)
     arrays, rest = eqx.partition((problem.weights, problem.context), eqx.is_array)
     like, context = eqx.combine(jax.device_put(arrays), rest)
     key = root_key(seed, Purpose.TRAINING)
@@ -111,46 +110,3 @@ def _check(problem: Problem, run: Checkpoint) -> None:
     run.log.checks.append({"updates": run.log.updates} | check)
     if run.log.best is run.log.checks[-1]:
         run.best_weights = np.asarray(run.state.average)
-
-
-class _Call(NamedTuple):
-    shares: np.ndarray
-    """The share of the budget that is behind at each update."""
-    reached: float
-    check_due: bool
-
-
-class _Pace:
-    """Cuts a budget into calls short enough to report on and to save between."""
-
-    def __init__(self, total: float, checks: int, log: Log) -> None:
-        self.total, self.checks, self.log = total, checks, log
-        self.seconds_per_update = math.inf
-        self.check_seconds: list[float] = []
-
-    def updates_within(self, seconds: float) -> int:
-        fitting = min(seconds, _SECONDS_PER_CALL) / max(self.seconds_per_update, 1e-9)
-        return int(np.clip(fitting, 1, MOST_UPDATES_PER_CALL))
-
-
-class _ByCount(_Pace):
-    def plan(self) -> _Call:
-        done, total = self.log.updates, int(self.total)
-        next_check = -(-(done * self.checks // total + 1) * total // self.checks)
-        stop = min(done + self.updates_within(math.inf), next_check)
-        return _Call(np.arange(done, stop) / total, stop / total, stop == next_check)
-
-
-class _ByClock(_Pace):
-    def plan(self) -> _Call:
-        """Spread the rest of the schedule over the time that the last check leaves."""
-        check = self.check_seconds[-1] if self.check_seconds else 0.0
-        left, behind = self.total - self.log.seconds - 1.2 * check, self.log.progress
-        count = self.updates_within(left)
-        seconds = count * self.seconds_per_update if self.seconds_per_update < math.inf else 0.0
-        reached = 1.0 if left <= 1.1 * seconds else behind + (1 - behind) * seconds / left
-        passed = int(reached * self.checks) > int(behind * self.checks)
-        # The first check compiles, so its time says little about the next.
-        affordable = sum(self.check_seconds[1:]) <= _MOST_TIME_IN_CHECKS * self.log.seconds
-        shares = np.linspace(behind, reached, count, endpoint=False)
-        return _Call(shares, reached, reached == 1 or (passed and affordable))
