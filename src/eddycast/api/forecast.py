@@ -1,31 +1,32 @@
-"""Run an emulator on from the end of some trajectories."""
+"""Run a model on from the end of some trajectories, or from a posterior."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import xarray as xr
 
-from eddycast.api.models import load_model
+from eddycast.api.launches import Launch, load_transition
+from eddycast.assimilation.sources import ModelSource
 from eddycast.data.atomic import PathLike
 from eddycast.data.fingerprint import fingerprint
-from eddycast.data.labels import label
 from eddycast.data.netcdf import Source
 from eddycast.data.recording import MOST_STEPS, Recording, record
-from eddycast.data.starts import Start
 from eddycast.dynamics.ensemble import Ensemble
 from eddycast.emulators.interface import Emulator
 from eddycast.emulators.parameters import parameters_for
 from eddycast.errors import require_count
 from eddycast.systems.interface import Setting
 from eddycast.systems.settings import Given, deal_members, read_requests
+from eddycast.systems.user import Function
 
 
 def forecast(
-    model: PathLike | Emulator,
+    model: ModelSource | Emulator,
     start: Source,
     *,
     steps: int,
-    members: int = 1,
+    members: int | None = None,
+    system: Function | None = None,
     settings: Mapping[str, Given] | None = None,
     member: int | None = None,
     at: int | None = None,
@@ -38,8 +39,12 @@ def forecast(
     """Continue each trajectory of `start` by `steps` intervals, `members` times over.
 
     Args:
-        model: An emulator, or its file.
-        start: Trajectories on the model's grid. Each runs at its own parameters.
+        model: An emulator, a model file in TOML, or what `learn` made.
+        start: Trajectories on the model's grid. An emulator runs each at its own parameters.
+            Or a result of `assimilate`: the members then take the draws of its final ensemble in
+            turn, with any parameters that it estimated.
+        members: For each start. By default 1, or as many as a posterior has draws.
+        system: The user's own step, for a model file.
         settings: Parameters to run at instead: a number, a list, or "A:B" to draw one per member.
         member, at, period: The one member of `start`, and the snapshot, to go on from.
         keep_every: Save only the states at multiples of this many steps.
@@ -48,40 +53,46 @@ def forecast(
     """
     require_count("steps", steps, most=MOST_STEPS)
     require_count("keep_every", keep_every, most=steps)
-    emulator = load_model(model)
-    known = {name: Setting(least, "") for name, (least, _) in emulator.ranges.items()}
-    requests = read_requests(settings, known)
-    file = label(start, emulator.layout.names, period, emulator.interval)
-    emulator.layout.require_fit(file.layout, "the model", file.name)
-    chosen = Start.choose(file, member, at)
-    windows = chosen.windows(emulator.history)
+    transition = load_transition(model, system)
+    dynamics = transition.as_dynamics()
+    names = dynamics.ranges if isinstance(dynamics, Emulator) else transition.parameters
+    requests = read_requests(settings, dict.fromkeys(names, Setting(0, "")))
+    launch = Launch.read(start, transition, member, at, period)
+    copies = launch.draws if members is None else members
 
     def plan(seed: int) -> Recording:
-        dealt = deal_members(members, chosen.parameters, np.arange(len(windows)), requests, seed)
-        parameters, warnings = parameters_for(emulator, dealt.parameters, len(dealt.streams))
+        dealt = deal_members(copies, {}, np.arange(len(launch.members)), requests, seed)
+        draws = np.arange(len(dealt.starts)) % copies % launch.draws
+        parameters = {name: rows[dealt.starts, draws] for name, rows in launch.parameters.items()}
+        parameters |= dealt.parameters
+        warnings: list[str] = []
+        remedy = "check the model's parameters, or give it a shorter time_step"
+        if isinstance(dynamics, Emulator):
+            parameters, warnings = parameters_for(dynamics, parameters, len(dealt.streams))
+            remedy = "train the model for longer, or use the `local` architecture, which is bounded"
         ensemble = Ensemble(
-            emulator,
-            lambda tile: emulator.states_from(windows[dealt.starts[tile]]),
+            dynamics,
+            lambda tile: launch.states(dealt.starts[tile], draws[tile]),
             parameters,
             dealt.streams,
             seed,
-            epoch=chosen.time,
+            epoch=launch.time,
         )
         return Recording(
             ensemble,
-            file.layout,
+            launch.layout,
             range(keep_every, steps + 1, keep_every),
-            remedy="train the model for longer, or use the `local` architecture, which is bounded",
-            bookkeeping=chosen.origins(dealt.starts),
+            remedy,
+            bookkeeping={"start_member": launch.members.start + dealt.starts},
             attributes={"warnings": "\n".join(warnings)} if warnings else {},
         )
 
     job = {
-        "model": fingerprint(emulator),
+        "model": fingerprint((dynamics, transition.parameters)),
         "set": {name: request.text for name, request in requests.items()},
-        "members": int(members),
+        "members": int(copies),
         "steps": int(steps),
         "keep_every": int(keep_every),
-        "start": chosen.describe(emulator.history),
+        "start": launch.description,
     }
     return record("forecast", job, plan, seed, out, overwrite)

@@ -1,6 +1,7 @@
 """Run a system's equations."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import equinox as eqx
 import jax
@@ -8,7 +9,8 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Array
 
-from eddycast.data.atomic import PathLike
+from eddycast.api.observe import observe, observing_plan
+from eddycast.data.atomic import PathLike, require_writable
 from eddycast.data.labels import label
 from eddycast.data.netcdf import Source
 from eddycast.data.recording import MOST_STEPS, Recording, record
@@ -20,10 +22,11 @@ from eddycast.systems.catalogue import find_system
 from eddycast.systems.interface import System
 from eddycast.systems.restart import Restart
 from eddycast.systems.settings import Given, Members, Request, deal_members, read_requests
+from eddycast.systems.user import Function
 
 
 def simulate(
-    system: str,
+    system: Function,
     *,
     steps: int,
     members: int = 1,
@@ -35,6 +38,8 @@ def simulate(
     period: str | None = None,
     save_field: bool = False,
     restart_every: int = 200,
+    observations: PathLike | None = None,
+    observing: Mapping[str, Given] | None = None,
     seed: int | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
@@ -42,7 +47,8 @@ def simulate(
     """Simulate `steps` snapshots of `members` runs for each start and each listed setting.
 
     Args:
-        system: The name of a system, such as "beta-plane".
+        system: The name of a system, such as "beta-plane" or "lorenz96"; or your own step, as a
+            function or as "module:function".
         settings: Constants by name: a number, a list, or "A:B" to draw one for each member.
         spin_up: Intervals to run and drop first. By default enough to forget the initial state,
             and none after a `start`.
@@ -51,6 +57,8 @@ def simulate(
         member, at, period: The one member of `start`, and the snapshot, to go on from.
         save_field: Also save the full field at every snapshot.
         restart_every: Snapshots between kept states. Starting between two replays from the first.
+        observations: A second file to write, of noisy observations of the run.
+        observing: The settings of `observe` for that file.
         out: The NetCDF file to write. The same call resumes after a kill. With none, the result
             stays in memory.
     """
@@ -59,6 +67,7 @@ def simulate(
     require_count("restart_every", restart_every)
     require_count("spin_up", spin_up or 0, 0, MOST_STEPS)
     requests = read_requests(settings, kind.settings)
+    _require_twin(observations, observing, out, overwrite)
     restart = None
     if start is not None:
         restart = Restart(kind, Start.choose(label(start, period=period), member, at))
@@ -106,7 +115,25 @@ def simulate(
         "restart_every": int(restart_every),
         "start": restart and restart.start.describe(1),
     }
-    return record("simulation", job, plan, seed, out, overwrite)
+    run = record("simulation", job, plan, seed, out, overwrite)
+    if observations is not None:
+        seed = int(run.attrs["seed"])
+        observe(run, settings=observing, seed=seed, out=observations, overwrite=overwrite)
+    return run
+
+
+def _require_twin(
+    observations: PathLike | None,
+    observing: Mapping[str, Given] | None,
+    out: PathLike | None,
+    overwrite: bool,
+) -> None:
+    observing_plan(observing)
+    if observations is None:
+        if observing:
+            raise EddycastError("--observe describes a file of observations; add --observations")
+    elif require_writable(observations, overwrite).resolve() == (out and Path(out).resolve()):
+        raise EddycastError("--observations and --out name one file; give two names")
 
 
 def _deal(

@@ -1,16 +1,30 @@
-"""The built-in systems, by name."""
+"""The systems, by name."""
 
 from importlib import import_module
 
 from eddycast.errors import unknown_name
 from eddycast.systems.interface import System
+from eddycast.systems.user import Function, user_system
 
 # Imported on demand: only the beta-plane needs Numba, which is slow to load.
-_SYSTEMS = {"beta-plane": ("beta_plane.system", "BetaPlane")}
+_SYSTEMS = {
+    "beta-plane": ("beta_plane.system", "BetaPlane"),
+    "kuramoto-sivashinsky": ("kuramoto_sivashinsky", "KuramotoSivashinsky"),
+    "linear": ("linear", "Linear"),
+    "lorenz63": ("lorenz", "Lorenz63"),
+    "lorenz96": ("lorenz", "Lorenz96"),
+}
 
 
-def find_system(name: str) -> type[System]:
-    spelled = name.strip().lower().replace("_", "-")
+def find_system(system: Function) -> type[System]:
+    """A built-in system or a user's function. It may run code: never pass it text from a file."""
+    if callable(system) or ":" in system:
+        return user_system(system)
+    return built_in_system(system)
+
+
+def built_in_system(name: str) -> type[System]:
+    spelled = name.strip().lower().replace("_", "-").replace("lorenz-", "lorenz")
     if spelled not in _SYSTEMS:
         raise unknown_name("system", name, _SYSTEMS)
     module, attribute = _SYSTEMS[spelled]

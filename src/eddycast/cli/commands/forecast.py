@@ -7,11 +7,19 @@ from eddycast.cli import options
 
 
 def forecast(
-    model: Annotated[str, typer.Argument(help="An emulator's file.")],
-    start: Annotated[Path, typer.Option(help="The trajectories to continue.")],
+    model: Annotated[
+        str, typer.Argument(help="An emulator, a model file in TOML, or what `learn` wrote.")
+    ],
+    start: Annotated[Path, typer.Option(help="Trajectories, or a result of `assimilate`.")],
     steps: options.Steps,
     out: options.Out,
-    members: options.Members = 1,
+    members: Annotated[
+        int | None,
+        typer.Option(help="For each start: by default 1, or all of a posterior's ensemble."),
+    ] = None,
+    system: Annotated[
+        str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own step, for a model file.")
+    ] = None,
     settings: options.Set = None,
     member: options.Member = None,
     at: options.At = None,
@@ -21,7 +29,7 @@ def forecast(
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run an ensemble of an emulator. The same command resumes after a kill."""
+    """Run an ensemble of a model. The same command resumes after a kill."""
     from eddycast.api.forecast import forecast
     from eddycast.api.info import info
 
@@ -30,6 +38,7 @@ def forecast(
         start,
         steps=steps,
         members=members,
+        system=system,
         settings=options.assignments(settings),
         member=member,
         at=at,

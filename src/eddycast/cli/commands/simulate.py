@@ -7,7 +7,13 @@ from eddycast.cli import options
 
 
 def simulate(
-    system: Annotated[str, typer.Argument(help="The equations to run, such as beta-plane.")],
+    system: Annotated[
+        str,
+        typer.Argument(
+            help="beta-plane, lorenz96, lorenz63, kuramoto-sivashinsky, linear, or "
+            "MODULE:FUNCTION, which runs your own step."
+        ),
+    ],
     steps: options.Steps,
     out: options.Out,
     members: options.Members = 1,
@@ -26,6 +32,17 @@ def simulate(
         bool, typer.Option("--save-field", help="Also save the full field at every snapshot.")
     ] = False,
     restart_every: Annotated[int, typer.Option(help="Snapshots between kept states.")] = 200,
+    observations: Annotated[
+        Path | None, typer.Option(help="Also write noisy observations of the run to this file.")
+    ] = None,
+    observing: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--observe",
+            metavar="NAME=VALUE",
+            help="For --observations: noise_variance, every, every_site, gaps, outliers.",
+        ),
+    ] = None,
     seed: options.Seed = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
@@ -46,6 +63,8 @@ def simulate(
         period=period,
         save_field=save_field,
         restart_every=restart_every,
+        observations=observations,
+        observing=options.assignments(observing),
         seed=seed,
         out=out,
         overwrite=overwrite,

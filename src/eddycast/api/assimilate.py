@@ -1,0 +1,215 @@
+"""Estimate a state from noisy, gappy observations and a model."""
+
+import json
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from eddycast.assimilation import diagnostics
+from eddycast.assimilation.alignment import align, values_at
+from eddycast.assimilation.methods import Tuning, choose_method
+from eddycast.assimilation.model import Initial, StateSpaceModel
+from eddycast.assimilation.model_file import ModelFile
+from eddycast.assimilation.posterior import Method, Posterior
+from eddycast.assimilation.problem import Problem
+from eddycast.assimilation.results import KIND, FinalEnsemble, as_dataset, describe_state
+from eddycast.assimilation.sources import Learned, ModelSource, open_model
+from eddycast.data.atomic import PathLike, require_writable
+from eddycast.data.netcdf import Source, provenance, write_dataset
+from eddycast.data.observations import ObservationSource, read_record
+from eddycast.dynamics.keys import resolve_seed
+from eddycast.emulators.interface import Emulator
+from eddycast.errors import EddycastError, EddycastWarning
+from eddycast.report.plain import plain
+from eddycast.systems.user import Function
+
+
+def assimilate(
+    observations: ObservationSource,
+    model: ModelSource,
+    *,
+    method: str | None = None,
+    system: Function | Emulator | None = None,
+    emission: Function | None = None,
+    members: int | None = None,
+    inflation: float | None = None,
+    radius: float | None = None,
+    lag: int | None = None,
+    rotate: bool | None = None,
+    outlier_threshold: float = 5.0,
+    estimate: str | Sequence[str] = (),
+    withhold: float = 0.0,
+    truth: ObservationSource | None = None,
+    start: Source | None = None,
+    variables: Sequence[str] = (),
+    period: str | None = None,
+    seed: int | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+) -> xr.Dataset:
+    """The posterior of each sequence of observations. Its `summary` attribute is JSON.
+
+    Args:
+        observations: A NetCDF or CSV file, or an xarray or pandas object.
+        model: A model file, its tables as a mapping, or what `learn` made.
+        method: Such as "unscented-smoother" or "letkf". By default, one that suits the model.
+        system, emission: The user's own step and emission, as functions or as "module:function".
+        members, inflation, radius, lag, rotate: The method's tuning. Inflation adapts by default.
+        outlier_threshold: Reject values this many standard deviations off. 0 rejects none.
+        estimate: "Q", "R" or both: scale the stated noise to maximise the likelihood.
+        withhold: Also run without this share of the observations, and score them.
+        truth: True states to score against.
+        start: An earlier result, whose final ensemble replaces the prior.
+        variables, period: The part of the observations to use.
+    """
+    out = None if out is None else require_writable(out, overwrite)
+    if not 0 <= withhold < 1:
+        raise EddycastError(f"withhold is {withhold}; give a share from 0 to 1, such as 0.1")
+    tuning = Tuning(members, inflation, radius, lag, rotate, outlier_threshold or None)
+    noises = estimate.split(",") if isinstance(estimate, str) else estimate
+    noises = sorted({name.strip().upper() for name in noises if name.strip()})
+    seed, record = resolve_seed(seed), read_record(observations, variables, period)
+    source = open_model(model, system=system, emission=emission)
+    whole = _whole_model(source, system, emission, with_prior=start is None)
+    earlier = None if start is None else FinalEnsemble.read(start, whole.transition)
+    since = None if earlier is None else earlier.time_in(record)
+    aligned = align(record, whole.transition.layout, whole.emission, since)
+    starts = None if earlier is None else earlier.vectors(whole.transition, len(aligned.values))
+
+    if method == "network":
+        name, chosen = method, _network(source, bool(noises or earlier))
+    else:
+        name, chosen, tuning = choose_method(method, whole, aligned, tuning)
+    problem = Problem(chosen, whole, aligned, seed, starts)
+    if np.isnan(problem.error_variances()).any():
+        raise EddycastError(
+            f"the noise of {record.name} is not known; give noise_variance under [emission], or "
+            "an error for every value"
+        )
+    rows = slice(int(earlier is not None), None)  # the start's own row is not news
+    true_states = None
+    if truth is not None:
+        true_states = values_at(read_record(truth), whole.transition.layout, aligned[:, rows])
+
+    summary: dict[str, Any] = {"method": name}
+    if noises:
+        factors = problem.noise_factors(noises)
+        problem = problem.scaled(**factors)
+        summary["noise"] = _noise_summary(problem, factors)
+    posterior, shown = problem.solve().rows(rows), aligned[:, rows]
+    diagnostics.require_finite(posterior, shown)
+    result = as_dataset(posterior, whole, shown, record, true_states)
+    findings, notes = _findings(result, posterior, np.asarray(shown.values))
+    summary |= findings
+    if withhold:
+        summary["withheld"] = problem.withheld_scores(withhold)
+    if true_states is not None:
+        moments = (result[each].to_numpy() for each in ("state_mean", "state_variance", "truth"))
+        summary["truth"] = diagnostics.gaussian_scores(*moments)
+
+    settings = {
+        "method": name,
+        **({} if name == "network" else vars(tuning)),
+        "observations": record.name,
+        "model": source.tables if isinstance(source, ModelFile) else _text(model),
+        "system": _text(system),
+        "emission": _text(emission),
+        "estimate": noises,
+        "withhold": withhold,
+        "period": period,
+        "start": earlier and earlier.name,
+        "state": describe_state(whole.transition) | {"time": shown.times[0, -1]},
+        "variables": ["state_mean"],
+    }
+    result.attrs = provenance(KIND, plain(settings), seed) | {
+        "summary": json.dumps(plain(summary | {"seed": seed, "warnings": notes})),
+        "warnings": "\n".join(notes),
+    }
+    for note in notes:
+        warnings.warn(note, EddycastWarning, stacklevel=2)
+    if out is not None:
+        write_dataset(result, out)
+    return result
+
+
+def _whole_model(
+    source: ModelFile | StateSpaceModel | Learned,
+    system: Function | Emulator | None,
+    emission: Function | None,
+    with_prior: bool,
+) -> StateSpaceModel:
+    if not isinstance(source, ModelFile):
+        return source if isinstance(source, StateSpaceModel) else source.model
+    transition = source.transition(system)
+    emitted = source.emission(transition, emission)
+    if np.isnan(getattr(emitted, "matrix", 0)).any():
+        raise EddycastError(f"[emission] of {source.name} gives only a size; learn it, or state it")
+    initial = source.initial(transition) if with_prior else Initial(np.zeros(transition.size), None)
+    return StateSpaceModel(initial, transition, emitted)
+
+
+def _network(source: object, needs_filter: bool) -> Method:
+    if not isinstance(source, Learned) or source.network is None:
+        raise EddycastError(
+            "this model has no inference network; make one with learn --method dmm, or choose "
+            "another --method"
+        )
+    if needs_filter:
+        raise EddycastError("a network takes neither --start nor --estimate; use a filter")
+    return source.network
+
+
+def _noise_summary(problem: Problem, factors: dict[str, float]) -> dict[str, dict[str, float]]:
+    observed = np.isfinite(problem.observations.values)
+    variances = {"R": np.broadcast_to(problem.error_variances(), observed.shape)[observed]}
+    if (noise := problem.model.transition.noise_variance) is not None:
+        own = np.diagonal(noise) if noise.ndim == 2 else np.ravel(noise)
+        variances["Q"] = own[: problem.model.transition.shape[0]]
+    return {
+        name: {"factor": factor, "mean_variance": variances[name].mean()}
+        for name, factor in factors.items()
+    }
+
+
+def _findings(
+    result: xr.Dataset, posterior: Posterior, values: np.ndarray
+) -> tuple[dict[str, Any], list[str]]:
+    """The summary of a run and its warnings. It also marks divergence in `result`."""
+    present = np.isfinite(values)
+    notes: list[str] = []
+    summary: dict[str, Any] = {"members": len(values), "times": values.shape[1]}
+    summary["observations"] = present.sum()
+    if (innovations := posterior.innovations) is not None:
+        z, used = diagnostics.standardised(innovations, present), np.asarray(innovations.used)
+        lost = diagnostics.lost_track(z)
+        result["diverged"] = ("member", "time"), lost
+        fit, notes = diagnostics.judge_innovations(z, used, lost, result["time"].data)
+        summary |= {
+            "rejected": present.sum() - used.sum(),
+            "log_likelihood": posterior.log_likelihood.sum(),
+            "innovations": fit,
+            "diverged": lost.any(),
+        }
+    if posterior.inflation is not None:
+        summary["mean_inflation"] = posterior.inflation.mean()
+    if "parameter" in result.dims:
+        last = result.isel(time=-1)
+        summary["parameters"] = {
+            str(name): {
+                "mean": last["parameter_mean"].data[:, at].squeeze(),
+                "standard_deviation": last["parameter_variance"].data[:, at].squeeze() ** 0.5,
+            }
+            for at, name in enumerate(result["parameter"].data)
+        }
+    return summary, notes
+
+
+def _text(source: object) -> str | None:
+    if source is None or isinstance(source, str):
+        return source
+    return (
+        str(source) if hasattr(source, "__fspath__") else getattr(source, "__name__", "in memory")
+    )

@@ -1,0 +1,1 @@
+"""State-space models, filters, smoothers and the deep Markov model."""

@@ -1,0 +1,222 @@
+"""Put a record of observations on a model's clock and grid."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from eddycast.assimilation.emission import Emission, Selection
+from eddycast.assimilation.observations import Observations
+from eddycast.data.layout import Axis, Layout
+from eddycast.data.observations import Record, require_room
+from eddycast.errors import EddycastError, unknown_name
+
+_OFF_CLOCK, _OFF_GRID = 0.02, 1e-4  # in intervals and in grid spacings
+_SPARSE = 4
+
+Probes = tuple[Int[np.ndarray, "*slots corner"], Float[np.ndarray, "*slots corner"]]
+
+
+def align(
+    record: Record, layout: Layout, emission: Emission, since: float | None = None
+) -> Observations:
+    """Rows at the longest spacing that holds every time. With `since`, the first is then, empty."""
+    if np.isinf(record.values).any():
+        raise EddycastError(f"{record.name} holds an infinite value; mark it as missing")
+    observations = _on_grid(record, layout, emission)
+    start = record.times[0] if since is None else since
+    steps = (record.times - start) / layout.interval
+    whole = np.round(steps).astype(np.int64)
+    if since is not None and whole[0] < 1:
+        raise EddycastError(
+            f"{record.name} begins at {record.times[0]:g} and the start is at {since:g}; "
+            "give only later observations"
+        )
+    off = (np.abs(steps - whole) > _OFF_CLOCK) | (np.diff(whole, prepend=-1) == 0)
+    if off.any():
+        raise EddycastError(
+            f"time {record.times[off][0]:.10g} of {record.name} is not a whole number of the "
+            f"model's intervals of {layout.interval:g} after {start:.10g}; round the times, or "
+            "give the model an interval that divides them"
+        )
+    stride = int(np.gcd.reduce(whole)) or 1
+    shape = (len(record.values), whole[-1] // stride + 1)
+    remedy = "split it, and go on with --start"
+    require_room(record.name, (*shape, max(math.prod(layout.shape), emission.size)), remedy)
+
+    def spaced(rows: Array | np.ndarray | None, empty: float) -> np.ndarray | None:
+        if rows is None:
+            return None
+        array = np.full((*shape, *rows.shape[2:]), empty, rows.dtype)
+        array[:, whole // stride] = rows
+        return array
+
+    times = start + np.arange(shape[1]) * (stride * layout.interval)
+    times[whole // stride] = record.times
+    return Observations(
+        spaced(observations.values, np.nan),  # type: ignore[arg-type]
+        np.broadcast_to(times, shape),
+        spaced(observations.variances, 1),
+        spaced(observations.channels, 0),
+        spaced(observations.weights, 0),
+        stride,
+    )
+
+
+def values_at(
+    truth: Record, layout: Layout, observations: Observations
+) -> Float[np.ndarray, "sequence time seen"]:
+    """True states at the rows of `observations`, and NaN where there are none."""
+    size, times = math.prod(layout.shape), observations.times[0]
+    gridded = _on_grid(truth, layout, Selection(np.zeros(()), size))
+    if gridded.channels is not None:
+        gridded = _gridded(gridded, size)
+    slack = _OFF_CLOCK * layout.interval
+    nearest = np.minimum(np.searchsorted(truth.times, times - slack), len(truth.times) - 1)
+    shared = np.abs(truth.times[nearest] - times) <= slack
+    if (
+        gridded.channels is not None
+        or len(truth.values) != len(observations.values)
+        or not shared.any()
+    ):
+        raise EddycastError(
+            f"{truth.name} does not match the observations; give a truth on the model's grid, "
+            f"with {len(observations.values)} members and times from {times[0]:g} to {times[-1]:g}"
+        )
+    return np.where(shared[:, None], gridded.values[:, nearest], np.nan)
+
+
+def _on_grid(record: Record, layout: Layout, emission: Emission) -> Observations:
+    observations = Observations(record.values, record.times)
+    present, probes = np.isfinite(record.values), _probes(record, layout, emission)
+    if probes is not None:
+        channels, weights = (np.broadcast_to(x, (*present.shape, x.shape[-1])) for x in probes)
+        observations = replace(observations, channels=channels, weights=weights)
+    stated = np.asarray(emission.noise_variance)
+    if record.errors is not None:
+        if (record.errors < 0).any() or np.isinf(record.errors).any():
+            raise EddycastError(f"{record.name} has a negative or infinite error; mend it")
+        usual = np.broadcast_to(np.diagonal(stated) if stated.ndim == 2 else stated, emission.size)
+        usual = usual if probes is None else (usual[channels] * weights).sum(-1)
+        variances = np.where(np.isnan(record.errors), usual, record.errors**2)
+        observations = replace(observations, variances=np.where(present, variances, 1))
+    if probes is None:
+        return observations
+    if stated.ndim == 2 or _SPARSE * present.shape[2] > emission.size:
+        observations = _gridded(observations, emission.size)
+    if stated.ndim == 2 and observations.channels is not None and record.errors is None:
+        raise EddycastError(
+            f"{record.name} has values off the grid or twice at a site, which a matrix of noise "
+            "cannot describe; give noise_variance as a number or a list"
+        )
+    return observations
+
+
+def _gridded(observations: Observations, size: int) -> Observations:
+    """With one slot per channel, if every value lies alone on a grid point."""
+    assert observations.channels is not None and observations.weights is not None
+    sequence, time, _ = where = np.nonzero(np.isfinite(observations.values))
+    weights = observations.weights[where]
+    channel = observations.channels[(*where, weights.argmax(-1))]
+    shape = (*observations.values.shape[:2], size)
+    taken = np.zeros(shape, bool)
+    taken[sequence, time, channel] = True
+    if (weights.max(-1) < 1).any() or taken.sum() < len(channel):
+        return observations
+
+    def scattered(rows: Array | np.ndarray, empty: float) -> np.ndarray:
+        array = np.full(shape, empty, float)
+        array[sequence, time, channel] = rows[where]
+        return array
+
+    variances = None if observations.variances is None else scattered(observations.variances, 1)
+    return Observations(scattered(observations.values, np.nan), observations.times, variances)
+
+
+def _probes(record: Record, layout: Layout, emission: Emission) -> Probes | None:
+    """The channels that each slot reads, and their weights; none if slots are channels already."""
+    slots, present = record.values.shape[2], np.isfinite(record.values)
+    in_order = record.ordered and slots == emission.size
+    if emission.sites is None:  # a position is then the number of a channel
+        grid = (Axis("channel", tuple(map(float, range(emission.size)))),)
+        layout = replace(layout, variables=layout.variables[:1], grid=grid)
+    places = _places(record, layout.grid)
+    if places is None:
+        if in_order:
+            return None
+        raise EddycastError(
+            f"{record.name} has {slots} values a time and the model emits {emission.size}; give "
+            f"their positions as {' and '.join(axis.name for axis in layout.grid)}, or list sites "
+            "under [emission]"
+        )
+    indices, weights = _variable_numbers(record, layout)[..., None], np.ones((1, 1, 1, 1))
+    for axis, positions in zip(layout.grid, places, strict=True):
+        needed = present.any(tuple(np.flatnonzero(np.array(positions.shape) == 1)), keepdims=True)
+        points, shares = _interpolation(axis, positions, needed, record.name)
+        indices = _pairs(np.add, indices * len(axis.values), points)
+        weights = _pairs(np.multiply, weights, shares)
+    if isinstance(emission, Selection) and emission.chosen is not None:
+        channel = np.full(math.prod(layout.shape), -1)
+        channel[emission.chosen] = np.arange(emission.size)
+        indices = channel[indices]
+        if (((indices < 0) & (weights > 0)).any(-1) & present).any():
+            if in_order:
+                return None
+            raise EddycastError(
+                f"{record.name} has values away from the sites under [emission]; remove that list, "
+                "for the positions say where they are"
+            )
+    if in_order and (indices[..., 0] == np.arange(slots)).all() and (weights[..., 0] == 1).all():
+        return None
+    return np.maximum(indices, 0).astype(np.int32), weights
+
+
+def _places(record: Record, grid: tuple[Axis, ...]) -> list[np.ndarray] | None:
+    known = record.positions
+    if all(axis.name in known for axis in grid):
+        return [known[axis.name] for axis in grid]
+    if len(grid) == 1 and "position" in known:
+        return [known["position"]]
+    if len(grid) == 1 and not record.ordered and len(known) == 1:
+        return list(known.values())
+    if len(grid) == 1 and len(grid[0].values) == 1 and not record.ordered and not known:
+        return [np.full((1, 1, 1), grid[0].values[0])]
+    return None
+
+
+def _variable_numbers(record: Record, layout: Layout) -> np.ndarray:
+    names, inverse = np.unique(record.variables, return_inverse=True)
+    if len(layout.names) == 1 and np.count_nonzero(names) <= 1:
+        return np.zeros((1, 1, 1), int)
+    present = np.isfinite(record.values)
+    for name in np.unique(np.broadcast_to(record.variables, present.shape)[present]):
+        if name not in layout.names:
+            raise unknown_name(f"variable in {record.name}", str(name), layout.names)
+    numbers = [layout.names.index(name) if name in layout.names else 0 for name in names]
+    return np.array(numbers)[inverse].reshape(record.variables.shape)
+
+
+def _interpolation(axis: Axis, positions: np.ndarray, needed: np.ndarray, name: str) -> Probes:
+    """The grid point at or below each position and the next, with their linear weights."""
+    points, size = np.array(axis.values), len(axis.values)
+    positions = np.where(needed, positions, points[0])
+    if axis.period:
+        points = np.append(points, points[0] + axis.period)
+        positions = points[0] + (positions - points[0]) % axis.period
+    slack = _OFF_GRID * (np.diff(points).min() if len(points) > 1 else 1)
+    outside = ~((positions >= points[0] - slack) & (positions <= points[-1] + slack))
+    if outside.any():
+        raise EddycastError(
+            f"{name} has a value at {axis.name} = {positions[outside][0]:g}; give positions within "
+            f"the model's {axis}"
+        )
+    place = np.interp(positions, points, np.arange(len(points)))
+    below = np.floor(place + _OFF_GRID).astype(int)
+    share = np.where(place - below < _OFF_GRID, 0, place - below)
+    return np.stack([below, below + 1], -1) % size, np.stack([1 - share, share], -1)
+
+
+def _pairs(combine: np.ufunc, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    both = combine(first[..., :, None], second[..., None, :])
+    return both.reshape(*both.shape[:-2], -1)
