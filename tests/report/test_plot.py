@@ -51,7 +51,7 @@ def test_names_that_look_like_mathematics_are_drawn(run, pick):
 
 
 def test_training_curves_mark_the_kept_checkpoint():
-    checks = {"updates": [10, 20, 30], "score": [1e30, 0.4, 0.5]}
+    checks = [{"updates": n, "score": score} for n, score in ((10, 1e30), (20, 0.4), (30, 0.5))]
     (axes,) = training_curves({"training": {"checks": checks}}).axes
     np.testing.assert_array_equal(axes.lines[0].get_ydata(), [np.nan, 0.4, 0.5])
     assert axes.lines[1].get_xdata()[0] == 20

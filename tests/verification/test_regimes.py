@@ -43,7 +43,15 @@ def test_a_model_that_switches_too_often_and_stays_too_high_is_outside():
     assert result["regime"].to_numpy().tolist() == [2, 3]
     np.testing.assert_allclose(result["regime_share"].sel(regime=3), [[0.25, 0.5]], atol=0.06)
     assert result["regime_share_outside"].item() > 0.1
+    assert result["pooled_regime_share_p_value"].item() < 0.005
     assert result["pooled_change_rate_ratio"].item() == pytest.approx(2, rel=0.2)
+
+
+def test_a_perfect_model_is_seldom_rejected_even_where_changes_are_rare():
+    random = np.random.default_rng(0)
+    results = [compare_regimes([switching(random, [4e-5] * 2, [4e-4] * 2)]) for _ in range(40)]
+    assert np.mean([result["regime_share_outside"] > 0 for result in results]) > 0.1
+    assert np.mean([result["pooled_regime_share_p_value"] < 0.05 for result in results]) <= 0.1
 
 
 def test_no_changes_leave_an_upper_bound():

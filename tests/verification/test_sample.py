@@ -78,6 +78,13 @@ def test_runs_that_differ_are_not_taken_for_many_blocks(runs):
     assert error == pytest.approx(0.5)
 
 
+def test_a_run_given_twice_counts_once(runs):
+    data = runs([1, 1, 2], 20, 0)
+    truth, (note,) = read_truth([data, data.isel(member=[1])], label(data).layout, None, None)
+    assert truth.snapshots == 60
+    assert "repeat others" in note
+
+
 def test_a_large_truth_is_read_in_part_and_says_so(runs):
     data = runs([1] * 40 + [2] * 40, 100, 0)
     truth, (note,) = read_truth([data], label(data).layout, None, 1600)

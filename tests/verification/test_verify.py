@@ -189,6 +189,8 @@ def test_mistakes_are_named(model, truth, options, message):
 def test_a_truth_that_does_not_fit_is_refused(runs, model, truth):
     with pytest.raises(EddycastError, match="8 points"):
         eddycast.verify(model(truth), runs([1], points=8))
+    with pytest.raises(EddycastError, match="never changes"):
+        eddycast.verify(model(truth), runs([0]))
     bounded = runs([1], periodic=False)
     with pytest.raises(EddycastError, match="one periodic axis"):
         eddycast.verify(model(bounded), bounded, count_jets=True)

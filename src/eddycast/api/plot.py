@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
@@ -19,8 +20,10 @@ if TYPE_CHECKING:  # a plot of a NetCDF file should not wait for JAX
     from eddycast.emulators.interface import Emulator
 
 _FORMATS = ("png", "pdf", "svg", "jpg")
-_OWN_FIGURES: dict[str, Callable[[xr.Dataset], Figure]] = {"verification": verification_curves}
-"""By the kind of file. Every other kind is drawn as trajectories."""
+_OWN_FIGURES: dict[str, Callable[[xr.Dataset, int], Figure]] = {
+    "verification": lambda result, member: verification_curves(result),
+}
+"""By the kind of file, for one member. Every other kind is drawn as trajectories."""
 
 
 def plot(
@@ -70,8 +73,8 @@ def _of_data(
     period: str | None,
 ) -> Figure:
     dataset = open_dataset(data)
+    chosen = None if members is None else np.atleast_1d(members).tolist()
     if draw := _OWN_FIGURES.get(str(dataset.attrs.get("kind"))):
-        return draw(dataset)
-    chosen = [members] if isinstance(members, int) else members
+        return draw(dataset, chosen[0] if chosen else 0)
     variables = [variables] if isinstance(variables, str) else variables
     return overview(label(dataset, variables, period, interval=1.0), chosen, extras=not variables)

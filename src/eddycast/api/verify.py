@@ -68,7 +68,9 @@ def verify(
         emulator.layout.require_fit(rival.layout, "the model", "the baseline")
     if count_jets:
         jets.require_profiles(data.layout, name_of(sources[0]))
-    sample = sort_truth(data, max(WARM_UP, emulator.history, rival.history if rival else 0), by)
+    warm_up = max(WARM_UP, emulator.history, rival.history if rival else 0)
+    inputs = [name for name, (least, most) in emulator.ranges.items() if least < most]
+    sample = sort_truth(data, warm_up, by, inputs)
     plan = Plan.suited_to(sample, members, leads, starts, repeats, wavenumbers)
     contender, extrapolations = _contender(emulator, sample)
     baselines = [_contender(rival, sample)[0]] * 2 if rival else _cross_fitted(sample, notes)

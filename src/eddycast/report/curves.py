@@ -26,18 +26,18 @@ def training_curves(description: Mapping[str, Any]) -> Figure:
             f"a {description.get('architecture', 'fitted')} model has no training curve to draw; "
             "see its record with info, or its skill with verify"
         )
-    updates = checks["updates"]
-    kept = updates[np.argmin(checks["score"])]
+    updates = [check["updates"] for check in checks]
+    kept = min(checks, key=lambda check: check["score"])["updates"]
 
     def curve(name: str, axes: Axes) -> None:
-        values = np.array(checks[name], float)
+        values = np.array([check[name] for check in checks], float)
         shown = np.where(values < _FAILED, values, np.nan)
         tidy(axes, "updates").plot(updates, shown, "o-", ms=4, color=COLOURS["emulator"])
         axes.axvline(kept, color=COLOURS["persistence"], ls=":", label="kept")
         axes.set_title(text(f"{name.replace('_', ' ')} on held-out data"), fontsize=10, loc="left")
         axes.legend(frameon=False, fontsize=8)
 
-    return arrange([partial(curve, name) for name in checks if name != "updates"])
+    return arrange([partial(curve, name) for name in checks[0] if name != "updates"])
 
 
 def verification_curves(result: xr.Dataset) -> Figure:

@@ -39,7 +39,7 @@ def tidy(axes: Axes, x: str = "", y: str = "") -> Axes:
     for axis, label in ((axes.xaxis, x), (axes.yaxis, y)):
         axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axis.set_label_text(label, fontsize=9)
-    axes.ticklabel_format(scilimits=(-3, 5))
+    axes.ticklabel_format(scilimits=(-4, 7))
     return axes
 
 

@@ -113,8 +113,6 @@ def _sections(result: xr.Dataset, names: list[str]) -> Iterator[Section]:
     def pooled() -> Iterator[Picture]:
         for each in labels:
             yield from panels.forecast_curves(pool.sel(variable=each.name), each)
-        if regime:
-            yield panels.change_rates(result, regime)
 
     def of_group(group: xr.Dataset) -> Iterator[Picture]:
         for each in labels:
@@ -126,17 +124,19 @@ def _sections(result: xr.Dataset, names: list[str]) -> Iterator[Section]:
                 panels.forecast_curves,
             )
             yield from chain.from_iterable(draw(part, each) for draw in draws)
-        if regime:
-            yield panels.regime_shares(group, regime)
 
-    if result.sizes["group"] > 1:
+    groups = [result.isel(group=index) for index in range(result.sizes["group"])]
+    if len(groups) > 1:
         yield Section("Pooled", "Forecasts from all starts together.", pooled())
-    for index in range(result.sizes["group"]):
-        group = result.isel(group=index)
-        yield Section(group["group"].item(), _describe(group, regime), of_group(group))
+    for group in groups:
+        yield Section(group["group"].item(), _describe(group), of_group(group))
+    if regime:
+        shares = (panels.regime_shares(group, regime) for group in groups)
+        pictures = chain(shares, [panels.change_rates(result, regime)])
+        yield Section(f"Number of {regime}", _describe_changes(pool, regime), pictures)
 
 
-def _describe(group: xr.Dataset, regime: str | None) -> str:
+def _describe(group: xr.Dataset) -> str:
     runs = int(group["runs"])
     words = (
         f"The truth has {runs} run{'s' * (runs > 1)} and {int(group['snapshots']):,} scored "
@@ -150,20 +150,16 @@ def _describe(group: xr.Dataset, regime: str | None) -> str:
             f"floor of {group['hellinger_floor'].item():.3f}, and "
             f"{group['hellinger_full'].item():.3f} on the full sample."
         )
-    if regime:
-        truth, model = (
-            "{:.1f} ({:.1f} to {:.1f})".format(rate, *interval)
-            for rate, interval in zip(
-                group["change_rate"].to_numpy(),
-                group["change_rate_interval"].T.to_numpy(),
-                strict=True,
-            )
-        )
-        words += (
-            f" In 1,000 steps the number of {regime} changes {truth} times in the truth, "
-            f"and {model} in the emulator."
-        )
     return words
+
+
+def _describe_changes(pool: xr.Dataset, regime: str) -> str:
+    rates = pool["change_rate"].to_numpy(), *pool["change_rate_interval"].to_numpy()
+    truth, model = map("{:.1f} ({:.1f} to {:.1f})".format, *rates)
+    return (
+        f"In 1,000 steps the number of {regime} changes {truth} times in the truth, and {model} "
+        "times in the emulator. Brackets and lines are 95% intervals."
+    )
 
 
 def _rows(result: xr.Dataset) -> Iterator[tuple[str, list[_Cell]]]:
@@ -180,22 +176,22 @@ def _rows(result: xr.Dataset) -> Iterator[tuple[str, list[_Cell]]]:
 def _cells(part: xr.Dataset) -> list[_Cell]:
     graded = verdict.grades(part)
 
-    def cell(name: str, method: str | None = None, beside: str = "±{:.2f}", of: str = "") -> _Cell:
+    def cell(name: str, forecaster: str | None = None, digits: int = 2, floor: str = "") -> _Cell:
         value, error, grade = (
-            each.sel(forecaster=method) if "forecaster" in each.dims else each
-            for each in (part[name], part[of or f"{name}_error"], graded[name])
+            each.sel(forecaster=forecaster) if forecaster and "forecaster" in each.dims else each
+            for each in (part[name], part[floor or f"{name}_error"], graded[name])
         )
         if not abs(float(value)) < 1e3:
             return _Cell("–", status="poor")
-        digits = 3 if of else 2
-        margin = beside.format(float(error)) if np.isfinite(error) else ""
-        return _Cell(f"{float(value):.{digits}f}", margin, verdict.status_of(grade))
+        size = f"{float(error):.{digits}f}"
+        beside = (f"({size})" if floor else f"±{size}") if np.isfinite(error) else ""
+        return _Cell(f"{float(value):.{digits}f}", beside, verdict.status_of(grade))
 
     return [
         cell("hellinger_ratio"),
-        cell("value_spread_ratio"),
-        cell("increment_spread_ratio"),
-        cell("spectrum_distance", beside="({:.3f})", of="spectrum_floor"),
-        *(cell("crps_ratio", method) for method in verdict.baselines(part)),
+        cell("value_spread_ratio", digits=3),
+        cell("increment_spread_ratio", digits=3),
+        cell("spectrum_distance", digits=3, floor="spectrum_floor"),
+        *(cell("crps_ratio", name) for name in verdict.baselines(part)),
         cell("spread_to_error", "emulator"),
     ]

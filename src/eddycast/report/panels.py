@@ -45,7 +45,7 @@ class Labels(NamedTuple):
         variable = layout.variables[layout.names.index(name)]
         attributes = next((each.attributes for each in layout.grid if each.name == axis), {})
         units = str(layout.time_attributes.get("units", "")).partition(" since ")[0]
-        step = text(f"steps of {layout.interval:.4g} {units}".strip())
+        step = text(f"steps of {layout.interval:.4g} {units}".strip().removesuffix(" of 1"))
         label = with_units(name, variable.attributes)
         return cls(
             name, axis, label, with_units(axis, attributes), step, settings_of(result)["regime"]
@@ -183,8 +183,8 @@ def draw_crps(part: xr.Dataset, labels: Labels, axes: Axes) -> None:
     tidy(axes, f"lead, in {labels.step_label}", f"CRPS of {labels.variable_label}")
     _by_lead(part, "crps", part["forecaster"].to_numpy().tolist(), axes)
     highest = float(part["crps"].sel(forecaster=["persistence", "climatology"]).max())
-    axes.set_ylim(0, min(axes.get_ylim()[1], 2 * highest) or 1)
-    axes.legend(**_LEGEND)
+    axes.set_ylim(0, 1.2 * min(axes.get_ylim()[1], 2 * highest) or 1)
+    axes.legend(ncols=2, columnspacing=1, loc="upper left", borderaxespad=0, **_LEGEND)
 
 
 def draw_spread(part: xr.Dataset, labels: Labels, axes: Axes) -> None:
@@ -231,7 +231,7 @@ def regime_shares(part: xr.Dataset, regime: str) -> Picture:
     axes.bar(counts + 0.2, shares[1], 0.38, color=COLOURS["emulator"], label="emulator")
     axes.vlines(counts - 0.2, low, high, color=COLOURS["truth"], lw=1.2)
     axes.set(xticks=counts[:: -(-len(counts) // 10)], ylim=(0, 1.02))
-    return _picture(axes, "Time at each count; the truth's 95% intervals", legend=True)
+    return _picture(axes, f"Time at each count: {part['group'].item()}", legend=True)
 
 
 def change_rates(result: xr.Dataset, regime: str) -> Picture:
@@ -246,4 +246,4 @@ def change_rates(result: xr.Dataset, regime: str) -> Picture:
     axes.set_yticks(rows, names)
     axes.set(ylim=(len(names) - 0.5, -0.5), xlim=(0, None))
     axes.legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 0.97), **_LEGEND)
-    return Picture(figure, f"Changes in the number of {regime}; 95% intervals")
+    return Picture(figure, f"Changes in the number of {regime}")

@@ -41,6 +41,7 @@ _REGIMES = (
     "regime_share",
     "regime_share_interval",
     "regime_share_outside",
+    "regime_share_p_value",
     "changes",
     "change_rate",
     "change_rate_interval",

@@ -54,8 +54,10 @@ def grades(part: xr.Dataset) -> dict[str, xr.DataArray]:
         return _grade(abs(part[name] - 1) - tolerance, part[f"{name}_error"])
 
     floor = part["spectrum_floor"]
+    climate = _grade(part["hellinger_ratio"] - 1.25, part["hellinger_ratio_error"])
     return {
-        "hellinger_ratio": _grade(part["hellinger_ratio"] - 1.25, part["hellinger_ratio_error"]),
+        # No distance exceeds 1, so over a very high floor even a wrong model would pass.
+        "hellinger_ratio": climate.clip(min=(part["hellinger_floor"] > 0.5).astype(int)),
         "value_spread_ratio": near_one("value_spread_ratio", 0.03),
         "increment_spread_ratio": near_one("increment_spread_ratio", 0.03),
         "spectrum_distance": _grade(part["spectrum_distance"] - floor.clip(min=0.05), floor / 2),
@@ -70,9 +72,9 @@ def status_of(grade: xr.DataArray) -> Status:
 
 
 def varying(result: xr.Dataset) -> xr.Dataset:
-    """Without the variables that are constant in both truth and model, unless all are."""
+    """Without the variables that are constant in both truth and model."""
     still = (result["increment_spread"] == 0).all(("group", "source"))
-    return result if still.all() else result.isel(variable=~still.to_numpy())
+    return result.isel(variable=~still.to_numpy())
 
 
 def findings(result: xr.Dataset) -> list[Finding]:
@@ -84,11 +86,12 @@ def findings(result: xr.Dataset) -> list[Finding]:
 def headline(found: Sequence[Finding]) -> str:
     if found[0].status == "poor":
         return "The emulator blows up. Do not use it for long runs."
-    poor, unclear = ([f.topic for f in found if f.status == each] for each in ("poor", "unclear"))
+    good, unclear, poor = ([f.topic for f in found if f.status == each] for each in _STATUSES)
+    passes = f"The emulator passes on {_listed(good)}"
     if poor:
-        return f"The emulator falls short in {_listed(poor)}."
+        return f"{passes}, but falls short on {_listed(poor)}."
     if unclear:
-        return f"No check finds a clear fault. More data is needed to settle {_listed(unclear)}."
+        return f"{passes}. It takes more data to judge {_listed(unclear)}."
     return "The emulator passes every check."
 
 
@@ -139,9 +142,11 @@ def _forecasts(pool: xr.Dataset) -> list[Finding]:
     skill = f"At lead {lead} its error (CRPS) is {_listed(shares)}."
     skilful = graded["crps_ratio"].sel(forecaster=baselines(pool))
     for name in baselines(pool):
-        if (lost := (skilful.sel(forecaster=name) == 2).any("variable")).any():
-            leads = [str(each) for each in pool["lead"].to_numpy()[lost.to_numpy()]]
-            skill += f" It loses to {name} at lead{'s' * (len(leads) > 1)} {_listed(leads)}."
+        worst = skilful.sel(forecaster=name).max("variable").to_numpy()
+        if worst.any():
+            leads = [str(each) for each in pool["lead"].to_numpy()[worst == worst.max()]]
+            verb = "loses" if worst.max() == 2 else "may lose"
+            skill += f" It {verb} to {name} at lead{'s' * (len(leads) > 1)} {_listed(leads)}."
     calibration = (
         f"Its ensembles' spread is {_span(pool['spread_to_error'].sel(forecaster='emulator'))} of "
         f"their error at leads {_span(pool['lead'], '{:.0f}')}; 1 is right."
@@ -191,15 +196,16 @@ def _regimes(result: xr.Dataset) -> Finding:
     name, outside = settings_of(result)["regime"], result["regime_share_outside"] > 0
     truth, model = result["pooled_change_rate"].to_numpy()
     low, high = result["pooled_change_rate_interval"].transpose("end", "source").to_numpy()
-    status: Status = "good"
-    vague = (result["regime_share_interval"].diff("end") > 0.5).any()
-    if vague or not abs(model - truth) <= 0.3 * truth:
-        status = "unclear"
-    if outside.any() or (abs(model - truth) > 0.3 * truth and low.max() > high.min()):
+    chance = float(result["pooled_regime_share_p_value"])
+    vague = bool((result["regime_share_interval"].diff("end") > 0.5).any())
+    rate_is_off = abs(model - truth) > 0.3 * truth
+    status: Status = "unclear" if vague or rate_is_off or outside.any() else "good"
+    if (outside.any() and chance < 0.05) or (rate_is_off and low.max() > high.min()):
         status = "poor"
-    shares = f"leaves the truth's intervals{_where(outside)}"
-    if not outside.any():
-        shares = f"stays inside the truth's {'wide ' * bool(vague)}intervals"
+    shares = f"stays inside the truth's {'wide ' * vague}intervals"
+    if outside.any():
+        shares = f"leaves the truth's intervals{_where(outside)}"
+        shares += ", which with so few runs could be chance" * (chance >= 0.05)
     text = (
         f"The number of {name} changes {model:.1f} times in 1,000 steps, against {truth:.1f} in "
         f"the truth. The share of time at each number {shares}."

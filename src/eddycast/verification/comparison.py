@@ -16,6 +16,7 @@ from eddycast.verification.tallies import Counter
 
 # By default each of the two parts costs the model about 200,000 member-steps.
 _FORECAST_STEPS, _MOST_STARTS = 25_600, 1024
+_CLOSEST_STARTS = 8  # closer ones mostly repeat each other
 _LONG_RUN_STEPS, _MOST_REPEATS = 2**18, 4
 
 
@@ -42,7 +43,8 @@ class Plan:
         """What was asked for, checked, with defaults for the rest."""
         leads = choose_leads(sample, leads)
         if starts is None:
-            starts = int(np.clip(_FORECAST_STEPS // leads[-1], 32, _MOST_STARTS))
+            worthwhile = sample.truth.snapshots // _CLOSEST_STARTS
+            starts = int(np.clip(min(_FORECAST_STEPS // leads[-1], worthwhile), 64, _MOST_STARTS))
         if repeats is None:
             repeats = int(np.clip(_LONG_RUN_STEPS // sample.truth.snapshots, 2, _MOST_REPEATS))
         require_count("members", members, 2, 1000)

@@ -1,6 +1,7 @@
 """Read as much of the truth as fits in bounded memory."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -32,6 +33,8 @@ def read_truth(
     held = sum(file.members * len(file.times) for file in files)
     parts = [_part(file, min(most / held, 1)) for file in files]
     truth = read_trajectories(parts, layout.names)
+    if not any((each.values != each.values[:1]).any() for each in truth.segments):
+        raise EddycastError(f"{files[0].name} never changes in time; give runs that do")
     notes = []
     if (read := truth.snapshots + truth.incomplete) < held:
         notes.append(
@@ -40,7 +43,11 @@ def read_truth(
         )
     if truth.incomplete:
         notes.append(f"{truth.incomplete:,} snapshots of the truth have missing values; not scored")
-    return truth, notes
+    # A run given twice would count as independent of itself, and so spoil the floor.
+    distinct = {replace(truth, segments=(each,)).fingerprint(): each for each in truth.segments}
+    if repeated := len(truth.segments) - len(distinct):
+        notes.append(f"{repeated:,} of the truth's runs repeat others, and were left out")
+    return replace(truth, segments=tuple(distinct.values())), notes
 
 
 def _part(file: Labelled, share: float) -> xr.Dataset:

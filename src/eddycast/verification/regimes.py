@@ -34,6 +34,7 @@ def compare_regimes(tallies: Sequence[LongRuns]) -> xr.Dataset:
             regime_share=(("group", "source", "regime"), shares[..., shown]),
             regime_share_interval=(("group", "regime", "end"), intervals[:, shown]),
             regime_share_outside=("group", outside),
+            pooled_regime_share_p_value=_p_value(tallies),
         )
         .assign_coords(
             regime=shown, source=SOURCES, end=["low", "high"], direction=["rise", "fall"]
@@ -73,6 +74,24 @@ def _simultaneous_half_widths(tallies: Sequence[LongRuns], times: list[np.ndarra
     critical = max(np.quantile(largest, _LEVEL), special.ndtri((1 + _LEVEL) / 2))
     factors = special.stdtrit(np.array(counts) - 1, special.ndtr(critical))
     return np.maximum(factors[:, None] * np.array(errors), _LEAST_HALF_WIDTH)
+
+
+def _p_value(tallies: Sequence[LongRuns]) -> float:
+    """The chance that a perfect model's shares would be as far from the truth's.
+
+    A few runs may miss a regime altogether, which no resampling of them reveals. But a perfect
+    model's runs from a start are exchangeable with the truth's, so any may stand in for it.
+    """
+    random, distances = np.random.default_rng(0), np.zeros(_RESAMPLES)
+    for runs in tallies:
+        times, owners = runs.sums["time_in_regime"], runs.group.owners
+        called_truth = random.integers(times.shape[1], size=(_RESAMPLES, owners.max() + 1))
+        called_truth[0] = 0
+        chosen = times[np.arange(len(owners)), called_truth[:, owners]].sum(axis=1)
+        shares = chosen / chosen.sum(axis=1, keepdims=True)
+        distance = ((shares - times.sum(axis=(0, 1)) / times.sum()) ** 2).sum(axis=1)
+        distances += distance / max(distance.mean(), 1e-12)
+    return float((distances >= distances[0] * (1 - 1e-9)).mean())
 
 
 def _rates(tallies: Sequence[LongRuns]) -> xr.Dataset:

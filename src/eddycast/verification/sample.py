@@ -96,8 +96,13 @@ class Contender:
         return Ensemble(self.dynamics, start, parameters, streams, seed, epoch=epoch)
 
 
-def sort_truth(truth: Trajectories, warm_up: int = WARM_UP, by: str | None = None) -> Sample:
-    """Group the runs by the parameters that vary among them, or by the one named `by`."""
+def sort_truth(
+    truth: Trajectories, warm_up: int = WARM_UP, by: str | None = None, named: Sequence[str] = ()
+) -> Sample:
+    """Group the runs by the parameters that vary among them, or by the one named `by`.
+
+    Where none varies, the one group is labelled with those that are `named`.
+    """
     least = warm_up + 4
     segments = tuple(segment for segment in truth.segments if len(segment.values) >= least)
     if not segments:
@@ -113,6 +118,7 @@ def sort_truth(truth: Trajectories, warm_up: int = WARM_UP, by: str | None = Non
         raise unknown_name("parameter of the truth", by, known)
     varying = {name: values for name, values in known.items() if np.ptp(values) > 0}
     labels, names = _partition({by: known[by]} if by else varying, len(members))
+    names = names or [name for name in named if name in known]
     groups = []
     for label in np.unique(labels):
         chosen = np.flatnonzero(labels == label)

@@ -52,7 +52,8 @@ class Tally:
             for each in sample.groups
         )
         length -= sample.warm_up
-        lags = np.geomspace(1, np.clip(length // 4, 1, _LONGEST_LAG), 14).round().astype(int)
+        last = np.clip(length // 4, 1, _LONGEST_LAG)
+        lags = np.round([*np.geomspace(1, last, 10), *np.linspace(1, last, 24)]).astype(int)
         window = int(np.clip(length // 8, 4, _LONGEST_WINDOW))
         return cls(
             layout, Bins.spanning(runs, layout), centre, scale, np.unique([0, *lags]), window
