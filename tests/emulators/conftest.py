@@ -11,7 +11,7 @@ from eddycast.emulators.learning import fresh_network, settings_for
 from eddycast.emulators.parameters import parameters_for
 
 SMALL = {"width": 16, "depth": 2, "batch": 32, "checks": 2, "climate_steps": 100}
-SMALL |= {"rollout": 1, "learning_rate": 6e-3}
+SMALL |= {"weight_decay": 0.05, "replicas": 1, "learning_rate": 6e-3}
 
 
 def _process(kicks=(0.5, 1.0, 2.0), steps=400, points=12, periodic=True, keep=0.8, seed=0):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from eddycast import EddycastError
 from eddycast.systems.interface import Setting
-from eddycast.training import loop
+from eddycast.training import loop, pacing
 from eddycast.training.checkpoint import Log
 from eddycast.training.loop import CHECKPOINT, Problem, optimise
 from eddycast.training.optimiser import Optimiser
@@ -31,7 +31,7 @@ def distance(weights):
     return {"score": float(np.abs(weights["slopes"] - SLOPES).max())}
 
 
-def problem(validate=distance, poison=0.0, checks=4):
+def problem(validate=distance, poison=0.0, checks=4, replicas=1):
     return Problem(
         weights={"slopes": np.zeros((2, 2), np.float32), "bias": np.zeros(2, np.float32)},
         loss=regression,
@@ -40,19 +40,20 @@ def problem(validate=distance, poison=0.0, checks=4):
         schedule=warm_cosine(0.1),
         optimiser=Optimiser(weight_decay=1e-3, clip=10, averaging=0.05),
         checks=checks,
+        replicas=replicas,
     )
 
 
-def interrupted(folder, budget, after=2):
+def interrupted(folder, budget, replicas=1):
     calls = iter(range(100))
 
     def validate(weights):
-        if next(calls) == after:
+        if next(calls) == 2:
             raise KeyboardInterrupt
         return distance(weights)
 
     with pytest.raises(KeyboardInterrupt):
-        optimise(problem(validate), budget, 1, folder)
+        optimise(problem(validate, replicas=replicas), budget, 1, folder)
 
 
 def test_it_finds_the_minimum():
@@ -72,6 +73,19 @@ def test_twenty_updates_equal_ten_and_ten_more(tmp_path):
     jax.tree.map(np.testing.assert_array_equal, resumed.weights, whole.weights)
     other = optimise(problem(), Budget(updates=20), seed=2)
     assert not np.array_equal(other.weights["slopes"], whole.weights["slopes"])
+
+
+def test_replicas_converge_and_resume_on_any_number_of_cores(tmp_path, monkeypatch):
+    budget = Budget(updates=402)
+    whole = optimise(problem(replicas=2), budget, seed=1)
+    np.testing.assert_allclose(whole.weights["slopes"], SLOPES, atol=0.02)
+    assert whole.log.checks != optimise(problem(), budget, seed=1).log.checks
+    monkeypatch.setattr(loop, "usable_cores", lambda: 1)
+    monkeypatch.setattr(pacing, "_SECONDS_PER_CALL", 0)
+    interrupted(tmp_path, budget, replicas=2)
+    resumed = optimise(problem(replicas=2), budget, 1, tmp_path)
+    assert resumed.log.checks == whole.log.checks
+    jax.tree.map(np.testing.assert_array_equal, resumed.weights, whole.weights)
 
 
 def test_the_checkpoint_that_verifies_best_is_kept():
@@ -155,6 +169,6 @@ def test_settings_are_checked_by_name_and_bounds():
     assert resolve_settings(known, {"width": "16"}) == {"width": 16, "rate": 0.1}
     with pytest.raises(EddycastError, match="did you mean 'width'"):
         resolve_settings(known, {"widht": 3})
-    for value in (0, 65, 2.5, "wide", "nan", None):
-        with pytest.raises(EddycastError, match="whole number from 1 to 64"):
+    for value in (0, 65, 2.5, "wide", "nan", None, "4,8"):
+        with pytest.raises(EddycastError, match="^width .*; give"):
             resolve_settings(known, {"width": value})

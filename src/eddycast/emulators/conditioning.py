@@ -92,4 +92,14 @@ class Conditioning:
 
     @classmethod
     def from_json(cls, stored: list[dict[str, Any]]) -> Self:
-        return cls(tuple(Parameter(**each | {"ends": tuple(each["ends"])}) for each in stored))
+        return cls(
+            tuple(
+                Parameter(
+                    str(p["name"]),
+                    float(p["least"]),
+                    float(p["most"]),
+                    (float(p["ends"][0]), float(p["ends"][1])),
+                )
+                for p in stored
+            )
+        )

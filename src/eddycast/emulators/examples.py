@@ -91,7 +91,12 @@ class Examples(eqx.Module):
 def batch_loss(weights: PyTree, context: tuple[Network, Examples], key: PRNGKeyArray) -> Array:
     """The model's own score of ensemble forecasts from a random batch of windows."""
     model, examples = context[0].with_weights(weights), context[1]
-    history, members, batch = map(model.blueprint.count, ("history", "members", "batch"))
+    count = model.blueprint.count
+    history, members, batch = (
+        count("history"),
+        count("members"),
+        -(-count("batch") // count("replicas")),
+    )
 
     draw_key, noise_key = jax.random.split(key)
     windows, features = examples.draw(draw_key, batch, mirror_signs(model.layout))

@@ -73,7 +73,7 @@ class Fitted(Emulator):
     def weight_count(self) -> int: ...
 
     @property
-    def layout(self) -> Layout:  # type: ignore[override]
+    def layout(self) -> Layout:
         return self.blueprint.layout
 
     @property
@@ -152,4 +152,4 @@ class Fitted(Emulator):
 
 @eqx.filter_jit
 def _states_of(model: Fitted, windows: np.ndarray) -> Array:
-    return jax.vmap(model.state_of)(windows)
+    return jax.vmap(model.state_of)(jnp.asarray(windows))

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 
@@ -13,7 +13,13 @@ from eddycast.errors import EddycastError
 
 
 class Emulator(Dynamics):
-    layout: eqx.AbstractVar[Layout]
+    if TYPE_CHECKING:  # mypy would take the abstract variable for an argument of __init__
+
+        @property
+        def layout(self) -> Layout: ...
+
+    else:
+        layout: eqx.AbstractVar[Layout]
 
     @property
     def interval(self) -> float:

@@ -1,6 +1,7 @@
 """The pieces that networks are made of, written for speed on a CPU."""
 
 import math
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -42,6 +43,22 @@ def _product_tangent(
     rows, matrix = primals
     by_matrix = jax.lax.optimization_barrier(tangents[1].T) @ rows.T
     return rows @ matrix, tangents[0] @ matrix + jax.lax.optimization_barrier(by_matrix).T
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def repeated(array: Array, count: int) -> Array:
+    """`count` copies along a new first axis."""
+    return jnp.broadcast_to(array, (count, *array.shape))
+
+
+@repeated.defjvp
+def _repeated_tangent(
+    count: int, primals: tuple[Array], tangents: tuple[Array]
+) -> tuple[Array, Array]:
+    # The gradient is then a product with ones, which beats XLA's strided sum several times over.
+    (array,), (tangent,) = primals, tangents
+    copies = jnp.ones((count, 1), tangent.dtype) @ tangent.reshape(1, -1)
+    return repeated(array, count), copies.reshape(count, *array.shape)
 
 
 def random_words(key: PRNGKeyArray, count: int) -> UInt32[Array, " count"]:

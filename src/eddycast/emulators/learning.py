@@ -1,11 +1,13 @@
 """Fit an emulator to trajectories, from nothing or from another model."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import equinox as eqx
+import jax
 import numpy as np
 from jaxtyping import PyTree
 
@@ -26,6 +28,7 @@ from eddycast.training.schedule import Budget
 from eddycast.training.settings import Settings, resolve_settings
 
 _FEWEST_DEFAULT_UPDATES = 2000
+_PASSES_REMEMBERED, _STRONGEST_DECAY, _FINE_TUNING_DECAY = 20, 0.5, 0.02
 _LINEAR_HELD_OUT, _LINEAR_CLIMATE_STEPS = 0.1, 1000
 
 
@@ -33,6 +36,8 @@ def settings_for(
     architecture: type[Fitted], given: Mapping[str, object], source: Network | None
 ) -> dict[str, float]:
     """The settings of a training. One from a `source` keeps its shape and lowers its rate."""
+    if "replicas" in architecture.known_settings and jax.default_backend() != "cpu":
+        given = {"replicas": 1, **given}
     if source is None:
         return resolve_settings(architecture.known_settings, given)
     shape = {name: source.blueprint.settings[name] for name in source.shape_settings}
@@ -70,6 +75,9 @@ def learn_network(
     window = int(settings["history"] + settings["rollout"])
     parts = split(data, window, settings["held_out"])
     used = replace(data, segments=parts.training.segments + parts.held_out.segments)
+    if settings["weight_decay"] < 0:
+        decay = _suitable_decay(settings, parts.training.snapshots, fine_tuning=source is not None)
+        settings = {**settings, "weight_decay": decay}
     if source is None:
         blueprint = Blueprint(data.layout, Conditioning.of(used), settings)
         model, runs = fresh_network(architecture, blueprint, used, parts.training, seed)
@@ -94,6 +102,7 @@ def learn_network(
         schedule=model.schedule(),
         optimiser=optimiser,
         checks=int(settings["checks"]),
+        replicas=int(settings["replicas"]),
     )
     result = optimise(problem, budget, seed, folder)
     best = dict(result.log.best)
@@ -109,6 +118,14 @@ def learn_network(
         "checks": result.log.checks,
     }
     return model.with_weights(result.weights), record
+
+
+def _suitable_decay(settings: Settings, snapshots: int, fine_tuning: bool) -> float:
+    """Weights forget in a fixed number of passes over the data, so little data is not memorised."""
+    if fine_tuning:
+        return _FINE_TUNING_DECAY
+    updates = _PASSES_REMEMBERED * snapshots / settings["batch"]
+    return min(1 / (settings["learning_rate"] * updates), _STRONGEST_DECAY)
 
 
 def fresh_network(
@@ -164,6 +181,7 @@ def _require_same_symmetry(ours: Layout, theirs: Layout) -> None:
 
 def _regridded(ours: Layout, theirs: Layout) -> Layout:
     """Our layout on their grid, if that is the same ring with other points."""
-    periods = [[axis.period or np.nan for axis in each.grid] for each in (ours, theirs)]
-    same_ring = len(ours.grid) == len(theirs.grid) == 1 and np.allclose(*periods, atol=0)
+    same_ring = all(map(is_ring, (ours, theirs))) and math.isclose(
+        ours.grid[0].period or 0, theirs.grid[0].period or 0, rel_tol=1e-5
+    )
     return replace(ours, grid=theirs.grid) if same_ring else ours

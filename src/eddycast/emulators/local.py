@@ -52,7 +52,13 @@ class Local(Network):
         "noisy_blocks": Setting(1, "How many of the last blocks see them", 1, 16, whole=True),
         "damping": Setting(0.5, "First pull on slow modes, against their increments", 0, 4),
     } | shared_settings(
-        batch=64, epochs=100, learning_rate=6e-3, weight_decay=0.05, clip=1, averaging=0.1
+        batch=128,
+        replicas=2,
+        epochs=100,
+        learning_rate=6e-3,
+        weight_decay=-1,
+        clip=1,
+        averaging=0.1,
     )
     shape_settings: ClassVar[tuple[str, ...]] = (
         "history",

@@ -7,16 +7,20 @@ the members of one start share the work before that.
 from typing import Self
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from eddycast.emulators.geometry import Line, Ring
-from eddycast.emulators.layers import dense, filled, random_matrix
+from eddycast.emulators.layers import dense, filled, random_matrix, repeated
 
 CODE = 8
 """The length of the vector that stands for the physical parameters."""
+
+
+def _hard_swish(values: Array) -> Array:
+    """Like SiLU, whose exponential would take a twelfth of a step."""
+    return values * jnp.clip(0.25 * values + 0.5, 0, 1)
 
 
 class Block(eqx.Module):
@@ -38,8 +42,11 @@ class Block(eqx.Module):
 
     def __call__(self, hidden: Array, stencil: Array, code: Array, noise: Array | float) -> Array:
         shift = dense(hidden.mean(axis=0), self.pooled) + dense(code, self.shift)
-        mixed = dense(stencil, self.mix) * (1 + dense(code, self.gain))[None] + shift[None]
-        return hidden + dense(jax.nn.silu(mixed + noise), self.out)
+        gain = 1 + dense(code, self.gain)
+        mixed = dense(stencil, self.mix) * repeated(gain, len(hidden)) + repeated(
+            shift, len(hidden)
+        )
+        return hidden + dense(_hard_swish(mixed + noise), self.out)
 
 
 class Mixer(eqx.Module):

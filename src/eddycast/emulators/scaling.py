@@ -32,8 +32,10 @@ class Scaling(eqx.Module):
     def of(cls, data: Trajectories) -> Self:
         runs = [each.values.reshape(-1, *field_shape(data.layout)) for each in data.segments]
         first = runs[0][0].astype(float)
-        mean = sum(run.sum(axis=0, dtype=float) for run in runs) / data.snapshots
-        variance = sum(np.square(run - mean).sum(axis=0) for run in runs) / data.snapshots
+        mean = np.sum([run.sum(axis=0, dtype=float) for run in runs], axis=0) / data.snapshots
+        variance = (
+            np.sum([np.square(run - mean).sum(axis=0) for run in runs], axis=0) / data.snapshots
+        )
         varies = np.any([(run != first).any(axis=0) for run in runs], axis=0)
 
         # Points that a symmetry exchanges must be scaled alike.

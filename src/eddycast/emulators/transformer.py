@@ -103,7 +103,7 @@ class Transformer(Network):
     @property
     def tiling(self) -> Tiling:
         if jax.default_backend() == "cpu":
-            return Tiling(members=128, steps=32, workers=usable_cores())
+            return Tiling(members=256, steps=16, workers=usable_cores())
         return super().tiling
 
     def schedule(self) -> Schedule:

@@ -1,5 +1,7 @@
 """The scores by which a checkpoint is chosen: held-out skill, and the climate of long rollouts."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from jaxtyping import Float
 
@@ -45,7 +47,7 @@ class Validation:
         for group in np.array_split(np.arange(_TILE), groups):
             runs = [self._gridded(pieces[index]) for index in group]
             bins = Bins.spanning(runs, model.layout)
-            self.climates.append((group, bins, sum(map(bins.count, runs))))
+            self.climates.append((group, bins, _counts(bins, runs)))
         self.long, *self.short = self._batches(
             pieces + [s for s in starts for _ in range(_MEMBERS)], seed
         )
@@ -61,8 +63,7 @@ class Validation:
 
         runs = self._rollout(model, self.long, self.steps).reshape(_TILE, -1, *model.layout.shape)
         distances = [
-            hellinger(truth, sum(bins.count(runs[index]) for index in group))
-            for group, bins, truth in self.climates
+            hellinger(truth, _counts(bins, runs[group])) for group, bins, truth in self.climates
         ]
         return {
             "crps": float(crps[moving].mean()) if moving.any() else 0.0,
@@ -110,6 +111,10 @@ class Validation:
             parts.append(outputs.seen)
         seen = np.concatenate(parts, axis=1).reshape(_TILE, steps, *scale.shape)
         return seen / np.where(scale > 0, scale, 1).astype(np.float32)
+
+
+def _counts(bins: Bins, runs: Iterable[np.ndarray]) -> np.ndarray:
+    return np.sum([bins.count(run) for run in runs], axis=0)
 
 
 def _spread(items: list[tuple[Segment, int]], count: int) -> list[tuple[Segment, int]]:

@@ -53,5 +53,5 @@ class Checkpoint:
         if best_weights.size != size:
             raise EddycastError(f"{path} is of another model; delete it to train from the start")
         return cls(
-            jax.device_put(State(**stored.arrays)), best_weights, Log(**stored.header["log"])
+            State(**jax.device_put(stored.arrays)), best_weights, Log(**stored.header["log"])
         )

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
+from eddycast.dynamics.interface import usable_cores
 from eddycast.dynamics.keys import Purpose, root_key
 from eddycast.errors import EddycastError
 from eddycast.progress import task
@@ -25,6 +27,7 @@ from eddycast.training.optimiser import (
     unflatten,
 )
 from eddycast.training.pacing import pace_of
+from eddycast.training.replicas import UPDATES_APART, take_together
 from eddycast.training.schedule import Budget, Schedule
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -46,6 +49,8 @@ class Problem:
     optimiser: Optimiser
     checks: int = 8
     """Validations, spread evenly over the budget. The last is at its end."""
+    replicas: int = 1
+    """Threads that each call `loss` for every update. More than 1 suits a small model on a CPU."""
 
 
 class Result(NamedTuple):
@@ -63,27 +68,34 @@ def optimise(problem: Problem, budget: Budget, seed: int, folder: Path | None = 
     if path and path.exists():
         run = Checkpoint.read(path, state.weights.size)
     log = run.log
-    pace = pace_of(budget, problem.checks, log)
+    pace = pace_of(budget, problem.checks, log, UPDATES_APART if problem.replicas > 1 else 1)
     arrays, rest = eqx.partition((problem.weights, problem.context), eqx.is_array)
     like, context = eqx.combine(jax.device_put(arrays), rest)
     key = root_key(seed, Purpose.TRAINING)
+    keys = [key, *(jax.random.fold_in(key, 2**31 + each) for each in range(1, problem.replicas))]
+    double_precision = jax.config.jax_enable_x64  # type: ignore[attr-defined]
 
-    def take(count: int, rates: np.ndarray) -> float:
-        padded = np.pad(rates.astype(np.float32), (0, MOST_UPDATES_PER_CALL - count))
-        numbers = np.array(log.updates, np.int32), np.array(count, np.int32)
-        run.state, loss = compiled_updates()(
-            run.state, like, problem.loss, context, problem.optimiser, key, *numbers, padded
-        )
-        return float(loss)
+    def take(state: State, replica: int, first: int, rates: np.ndarray) -> tuple[State, float]:
+        padded = np.zeros(MOST_UPDATES_PER_CALL, np.float32)
+        padded[: len(rates)] = rates
+        numbers = np.array(first, np.int32), np.array(len(rates), np.int32), padded
+        with jax.enable_x64(double_precision):  # the setting is per thread
+            state, loss = compiled_updates()(
+                state, like, problem.loss, context, problem.optimiser, keys[replica], *numbers
+            )
+        return state, float(loss)
 
     started, last_save = budget.started - log.seconds, time.monotonic()
-    with task("training", 1) as report:
-        take(0, np.zeros(0))  # compiles, so that the pace is measured on updates alone
+    with task("training", 1) as report, ThreadPoolExecutor(usable_cores()) as pool:
+        take(run.state, 0, 0, np.zeros(0))  # compiles, so that the pace is of updates alone
         while log.progress < 1:
             log.seconds = time.monotonic() - started
             shares, reached, due = pace.plan()
             began = time.monotonic()
-            loss = take(len(shares), problem.schedule(shares))
+            rates = problem.schedule(shares)
+            run.state, loss = take_together(
+                take, run.state, log.updates, rates, problem.replicas, pool
+            )
             pace.seconds_per_update = (time.monotonic() - began) / len(shares)
             log.updates, log.progress = log.updates + len(shares), reached
             if due:

@@ -21,14 +21,16 @@ class Call(NamedTuple):
 
 
 class Pace:
-    def __init__(self, total: float, checks: int, log: Log) -> None:
-        self.total, self.checks, self.log = total, checks, log
+    def __init__(self, total: float, checks: int, log: Log, grain: int = 1) -> None:
+        self.total, self.checks, self.log, self.grain = total, checks, log, grain
         self.seconds_per_update = math.inf
         self.check_seconds: list[float] = []
 
     def updates_within(self, seconds: float) -> int:
+        """So many that the call ends on a multiple of `grain`, whatever the machine's speed."""
         fitting = min(seconds, _SECONDS_PER_CALL) / max(self.seconds_per_update, 1e-9)
-        return int(np.clip(fitting, 1, MOST_UPDATES_PER_CALL))
+        count = int(np.clip(fitting, self.grain, MOST_UPDATES_PER_CALL))
+        return count - (self.log.updates + count) % self.grain
 
 
 class ByCount(Pace):
@@ -59,9 +61,9 @@ class ByClock(Pace):
         return Call(shares, reached, reached == 1 or (passed and affordable))
 
 
-def pace_of(budget: Budget, checks: int, log: Log) -> ByCount | ByClock:
+def pace_of(budget: Budget, checks: int, log: Log, grain: int) -> ByCount | ByClock:
     if budget.updates is not None:
-        return ByCount(budget.updates, checks, log)
+        return ByCount(budget.updates, checks, log, grain)
     if budget.minutes is None:
         raise ValueError("the budget has neither updates nor minutes")
-    return ByClock(60 * budget.minutes, checks, log)
+    return ByClock(60 * budget.minutes, checks, log, grain)

@@ -2,30 +2,18 @@
 
 from collections.abc import Mapping
 
-from eddycast.errors import EddycastError, unknown_name
+from eddycast.errors import EddycastError
 from eddycast.systems.interface import Setting
+from eddycast.systems.settings import read_requests
 
 Settings = Mapping[str, float]
 
 
 def resolve_settings(known: Mapping[str, Setting], given: Mapping[str, object]) -> dict[str, float]:
     """A value for every known setting. Those `given` may be numbers or text."""
-    for name in given:
-        if name not in known:
-            raise unknown_name("setting", name, known)
-    return {
-        name: _checked(name, given.get(name, each.default), each) for name, each in known.items()
-    }
-
-
-def _checked(name: str, value: object, setting: Setting) -> float:
-    try:
-        number = float(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        number = float("nan")
-    if not setting.least <= number <= setting.most or (setting.whole and number % 1):
-        kind = "whole number" if setting.whole else "number"
-        raise EddycastError(
-            f"{name} is {value}; give one {kind} from {setting.least:g} to {setting.most:g}"
-        )
-    return int(number) if setting.whole else number
+    chosen = {name: setting.default for name, setting in known.items()}
+    for name, request in read_requests(given, known).items():  # type: ignore[arg-type]
+        if len(request.values) > 1:
+            raise EddycastError(f"{name} has several values; give one")
+        chosen[name] = request.values[0]
+    return {name: int(x) if known[name].whole else float(x) for name, x in chosen.items()}

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -43,7 +43,7 @@ def train(
         out=out,
         overwrite=overwrite,
     )
-    summary = {"out": str(out)} | model.describe()
+    summary: dict[str, Any] = {"out": str(out), **model.describe()}
     if not as_json:
         del summary["settings"]
         for detail in ("checks", "from"):
