@@ -17,6 +17,7 @@ _HOMES = {
     "info": "api.info",
     "learn": "api.learn",
     "load_model": "api.models",
+    "observe": "api.observe",
     "plot": "api.plot",
     "reproduce": "studies.reproduce",
     "simulate": "api.simulate",

@@ -77,7 +77,7 @@ def label(
         dtype=np.result_type(np.float32, *(dataset[each].dtype for each in names)).name,
     )
     if period is not None:
-        dataset = dataset.sel(time=_period(period))
+        dataset = dataset.sel(time=read_period(period))
     if not dataset.sizes["time"] or not dataset.sizes.get("member", 1):
         within = f" in the period {period}; choose another" if period else "; give other data"
         raise EddycastError(f"{name} has no snapshots{within}")
@@ -152,7 +152,7 @@ def _interval(dataset: xr.Dataset, name: str, assumed: float | None) -> float:
     return interval
 
 
-def _period(text: str) -> slice:
+def read_period(text: str) -> slice:
     try:
         first, last = (float(end) if end.strip() else None for end in text.split(":"))
     except ValueError:

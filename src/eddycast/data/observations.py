@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from jaxtyping import Float, Shaped
 
-from eddycast.data.labels import _period as read_period
+from eddycast.data.labels import read_period
 from eddycast.data.layout import Attributes
 from eddycast.data.netcdf import Source, name_of, open_dataset, settings_of
 from eddycast.data.observations_table import DATE_UNITS, LABELS, as_numbers, read_table

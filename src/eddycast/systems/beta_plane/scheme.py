@@ -15,6 +15,8 @@ STAGES = 4
 MOST_SUBSTEPS = 1_000_000
 # The square of the peak speed that forcing can add, per unit of energy injected.
 _PEAK_SPEED_SQUARED_PER_ENERGY = 24.0
+# The peak speed wanders by a tenth within an interval, so a lull is not trusted.
+_USUAL_PEAK_TO_RMS = 2.7
 # Radians that the fastest Rossby wave may turn in a step, to keep its interactions resolved.
 _MOST_WAVE_PHASE = 1.5
 # Smaller factors would fill the spectrum's corners with slow denormal numbers.
@@ -66,7 +68,8 @@ def count_substeps(
     """The steps that this flow needs for the next interval; 0 if it has blown up."""
     velocity = band.velocity(psi_hat)
     gain = _PEAK_SPEED_SQUARED_PER_ENERGY * parameters["injection"] * control.interval
-    speed = jnp.sqrt(jnp.max(velocity.real**2 + velocity.imag**2) + gain)
+    squares = velocity.real**2 + velocity.imag**2
+    speed = jnp.sqrt(jnp.maximum(squares.max(), _USUAL_PEAK_TO_RMS**2 * squares.mean()) + gain)
     rates = jnp.array(
         [
             speed * band.limit / control.courant,

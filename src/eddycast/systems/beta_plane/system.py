@@ -20,6 +20,9 @@ from eddycast.systems.beta_plane.kernel import stepper
 from eddycast.systems.beta_plane.spectral import Band, Spectrum, State, as_spectrum, as_state
 from eddycast.systems.interface import Setting, System
 
+# A flow can speed up within an interval. One that blows up is tried again at half the step.
+_REFINEMENTS = (1, 2)
+_MOST_SPEEDING_UP = 1.4
 _STEPS_PER_KERNEL_CALL = 256
 _DRAG_TIMES_OF_SPIN_UP = 4
 _LONGEST_DEFAULT_SPIN_UP = 10_000
@@ -48,7 +51,7 @@ class BetaPlane(System):
         "forcing_width": Setting(1.5, "standard deviation of the forced ring", 0.2, 100),
         "hyperviscosity": Setting(1, "rate of damping at wavenumber n / 3", 0, 1e6),
         "hyperviscosity_order": Setting(8, "power of the Laplacian in that damping", 1, 32),
-        "courant": Setting(3.2, "step × peak speed × largest wavenumber", 0.01, 100, shared=True),
+        "courant": Setting(2.8, "step × peak speed × largest wavenumber", 0.01, 100, shared=True),
         "max_step": Setting(1, "longest step", 1e-6, 1e3, shared=True),
     }
 
@@ -122,7 +125,42 @@ class BetaPlane(System):
         } | ({"vorticity": self.band.vorticity(psi_hat)} if self.save_field else {})
 
     def step(self, state: State, parameters: Parameters, time: Array, key: PRNGKeyArray) -> State:
-        plan = self._plan(state, parameters)
+        def attempt(earlier: State, refinement: Array) -> tuple[State, None]:
+            # Under `vmap` a branch runs for everyone, but a loop of no steps is free.
+            done = jnp.isfinite(earlier).all()
+            plan = self._plan(state, parameters, jnp.where(done, 0, refinement))
+            moved = self._vetted(self._steps_in_jax(state, plan, key), parameters, plan.substeps)
+            return jnp.where(done, earlier, moved), None
+
+        return jax.lax.scan(attempt, jnp.full_like(state, jnp.nan), jnp.array(_REFINEMENTS))[0]
+
+    def step_batch(
+        self, states: Array, parameters: Parameters, times: Array, keys: PRNGKeyArray
+    ) -> Array:
+        if not self.use_kernel:
+            return super().step_batch(states, parameters, times, keys)
+        moved = np.empty(states.shape, np.float32)
+        on_host = jax.device_get(parameters)
+        for member, state in enumerate(np.asarray(states)):
+            own = {name: values[member] for name, values in on_host.items()}
+            for refinement in _REFINEMENTS:
+                plan = jax.device_get(self._plan(state, own, refinement))
+                kicks = self._kicks(plan, keys, member)
+                tried = stepper.take_steps(self.forcing, state, plan.factor, plan.dt, kicks)
+                moved[member] = self._vetted(tried, own, plan.substeps)
+                if np.isfinite(moved[member]).all():
+                    break
+        return jax.device_put(moved)
+
+    @jax.jit
+    def _plan(self, state: State, parameters: Parameters, refinement: Array) -> _Plan:
+        substeps = scheme.count_substeps(self.band, as_spectrum(state), parameters, self.control)
+        substeps *= refinement.astype(substeps.dtype)
+        dt = self.interval / substeps.astype(state.dtype)
+        factor = as_state(scheme.half_step_factor(self.band, parameters, dt)).astype(state.dtype)
+        return _Plan(substeps, dt, factor, self.forcing.amplitudes(parameters, dt))
+
+    def _steps_in_jax(self, state: State, plan: _Plan, key: PRNGKeyArray) -> State:
         factor = as_spectrum(plan.factor)
 
         def substep(number: Array, psi_hat: Spectrum) -> Spectrum:
@@ -135,34 +173,14 @@ class BetaPlane(System):
             kicks = self.forcing.kicks(plan.amplitudes, key, number)
             return base.at[self.forcing.modes].add(kicks.astype(base.dtype), unique_indices=True)
 
-        psi_hat = jax.lax.fori_loop(jnp.int32(0), plan.substeps, substep, as_spectrum(state))
-        return jnp.where(plan.substeps > 0, as_state(psi_hat), jnp.nan)
-
-    def step_batch(
-        self, states: Array, parameters: Parameters, times: Array, keys: PRNGKeyArray
-    ) -> Array:
-        if not self.use_kernel:
-            return super().step_batch(states, parameters, times, keys)
-        plans = jax.device_get(self._plan_batch(states, parameters))
-        moved = np.full(states.shape, np.nan, np.float32)
-        for member, state in enumerate(np.asarray(states)):
-            plan = _Plan(*(leaf[member] for leaf in plans))
-            if plan.substeps:
-                kicks = self._kicks(plan, keys, member)
-                moved[member] = stepper.take_steps(
-                    self.forcing, state, np.asarray(plan.factor), float(plan.dt), kicks
-                )
-        return jax.device_put(moved)
-
-    def _plan(self, state: State, parameters: Parameters) -> _Plan:
-        substeps = scheme.count_substeps(self.band, as_spectrum(state), parameters, self.control)
-        dt = self.interval / substeps.astype(state.dtype)
-        factor = as_state(scheme.half_step_factor(self.band, parameters, dt)).astype(state.dtype)
-        return _Plan(substeps, dt, factor, self.forcing.amplitudes(parameters, dt))
+        return as_state(jax.lax.fori_loop(jnp.int32(0), plan.substeps, substep, as_spectrum(state)))
 
     @jax.jit
-    def _plan_batch(self, states: Array, parameters: Parameters) -> _Plan:
-        return jax.vmap(self._plan)(states, parameters)
+    def _vetted(self, moved: State, parameters: Parameters, substeps: Array) -> State:
+        """NaN in place of a flow that has outrun its step: a blow-up starts out finite."""
+        needed = scheme.count_substeps(self.band, as_spectrum(moved), parameters, self.control)
+        sound = (needed > 0) & (needed <= _MOST_SPEEDING_UP * substeps + 1) & (substeps > 0)
+        return jnp.where(sound, moved, jnp.nan)
 
     def _kicks(self, plan: _Plan, keys: PRNGKeyArray, member: int) -> Iterator[np.ndarray]:
         for first in range(0, plan.substeps, _STEPS_PER_KERNEL_CALL):
