@@ -1,8 +1,10 @@
 """Estimate a state from noisy, gappy observations and a model."""
 
 import json
+import math
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from eddycast.assimilation.alignment import align, values_at
 from eddycast.assimilation.methods import Tuning, choose_method
 from eddycast.assimilation.model import Initial, StateSpaceModel
 from eddycast.assimilation.model_file import ModelFile
+from eddycast.assimilation.observations import Observations
 from eddycast.assimilation.posterior import Method, Posterior
 from eddycast.assimilation.problem import Problem
 from eddycast.assimilation.results import KIND, FinalEnsemble, as_dataset, describe_state
@@ -24,6 +27,7 @@ from eddycast.dynamics.keys import resolve_seed
 from eddycast.emulators.interface import Emulator
 from eddycast.errors import EddycastError, EddycastWarning
 from eddycast.report.plain import plain
+from eddycast.systems.maps import site_layout
 from eddycast.systems.user import Function
 
 
@@ -90,9 +94,7 @@ def assimilate(
             "an error for every value"
         )
     rows = slice(int(earlier is not None), None)  # the start's own row is not news
-    true_states = None
-    if truth is not None:
-        true_states = values_at(read_record(truth), whole.transition.layout, aligned[:, rows])
+    truths = _truths(truth, whole, aligned[:, rows], isinstance(source, Learned))
 
     summary: dict[str, Any] = {"method": name}
     if noises:
@@ -101,14 +103,17 @@ def assimilate(
         summary["noise"] = _noise_summary(problem, factors)
     posterior, shown = problem.solve().rows(rows), aligned[:, rows]
     diagnostics.require_finite(posterior, shown)
-    result = as_dataset(posterior, whole, shown, record, true_states)
+    result = as_dataset(posterior, whole, shown, record, truths.get("truth"))
     findings, notes = _findings(result, posterior, np.asarray(shown.values))
     summary |= findings
     if withhold:
         summary["withheld"] = problem.withheld_scores(withhold)
-    if true_states is not None:
+    if "truth" in truths:
         moments = (result[each].to_numpy() for each in ("state_mean", "state_variance", "truth"))
         summary["truth"] = diagnostics.gaussian_scores(*moments)
+    if "signal" in truths:
+        signal = np.asarray(posterior.estimate.signal)
+        summary["truth_signal"] = diagnostics.gaussian_scores(signal, None, truths["signal"])
 
     settings = {
         "method": name,
@@ -149,6 +154,22 @@ def _whole_model(
         raise EddycastError(f"[emission] of {source.name} gives only a size; learn it, or state it")
     initial = source.initial(transition) if with_prior else Initial(np.zeros(transition.size), None)
     return StateSpaceModel(initial, transition, emitted)
+
+
+def _truths(
+    truth: ObservationSource | None, model: StateSpaceModel, rows: Observations, learned: bool
+) -> dict[str, np.ndarray]:
+    """A learned state may be in any coordinates, so its signal is scored too."""
+    if truth is None:
+        return {}
+    record, layout, truths = read_record(truth), model.transition.layout, {}
+    size = record.values.shape[2]
+    if learned and size == model.emission.size:
+        channels = site_layout(size, layout.interval)
+        truths["signal"] = values_at(replace(record, positions={}), channels, rows)
+    if not truths or size == math.prod(layout.shape):
+        truths["truth"] = values_at(record, layout, rows)
+    return truths
 
 
 def _network(source: object, needs_filter: bool) -> Method:

@@ -26,7 +26,6 @@ def run_method(
     observations: Observations,
     seed: int,
     starts: Starts | None = None,
-    dtype: type = np.float64,
 ) -> Posterior:
     """The posterior of each sequence, on the host. `starts` replace the model's prior."""
     sequences, on_cpu = len(observations.values), jax.default_backend() == "cpu"
@@ -34,14 +33,13 @@ def run_method(
     room = _NUMBERS_PER_TILE["cpu" if on_cpu else "other"]
     most = max(room // working_numbers(method, model, observations), 1)
     size = -(-sequences // (-(-sequences // (most * workers)) * workers))
-    if not model.transition.hidden_shape:  # an emulator keeps its own precision
-        model = cast_floats(model, dtype)
-    method, observations, starts = cast_floats((method, observations, starts), dtype)
+    inputs = method, model, observations, starts
+    method, model, observations, starts = cast_floats(inputs, method.precision)
 
     def work(first: int) -> Posterior:
         # The last tile repeats a sequence rather than compile for another size.
         tile = np.minimum(np.arange(first, first + size), sequences - 1)
-        with jax.enable_x64(dtype == np.float64):  # the setting is per thread
+        with jax.enable_x64(method.precision == np.float64):  # the setting is per thread
             keys = member_keys(seed, Purpose.INFERENCE, tile)
             own = None if starts is None else starts[tile]
             return jax.device_get(_run_tile(method, model, observations[tile], keys, own))

@@ -53,7 +53,7 @@ def require_finite(posterior: Posterior, observations: Observations) -> None:
 def standardised(innovations: Innovations, present: np.ndarray) -> np.ndarray:
     """The innovations in standard deviations, and NaN where there are none."""
     variance = np.where(present & (innovations.variance > 0), innovations.variance, np.nan)
-    return np.asarray(innovations.values) / np.sqrt(variance)
+    return np.divide(innovations.values, np.sqrt(variance, out=variance), out=variance)
 
 
 def lost_track(z: Float[np.ndarray, "sequence time slot"]) -> Bool[np.ndarray, "sequence time"]:

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from eddycast.assimilation import analysis
 from eddycast.assimilation.analysis import Whitened, anomalies, whiten
 from eddycast.assimilation.inflation import Inflation, evidence_for_inflation
+from eddycast.assimilation.linalg import centred_basis
 from eddycast.assimilation.localisation import Localisation
 from eddycast.assimilation.model import States, StateSpaceModel
 from eddycast.assimilation.observations import Observations
@@ -73,13 +74,12 @@ class InflatedMethod(EnsembleMethod):
 
     def begin(
         self, model: StateSpaceModel, rows: int, key: PRNGKeyArray
-    ) -> tuple[Cycle, Array, PRNGKeyArray]:
-        """The first carry, the run's rotation, and two keys for each row."""
-        start_key, rotation_key, rows_key = jax.random.split(key, 3)
-        states = model.initial.sample(start_key, self.members)
+    ) -> tuple[Cycle, PRNGKeyArray]:
+        """The first carry, and two keys for each row."""
+        keys = jax.random.split(key, (rows + 1, 2))
+        states = model.initial.sample(keys[0, 0], self.members)
         start = Cycle(states, Screen.at_start(states), Inflation.at_start(states, self.regions))
-        rotation = _rotation(rotation_key, self.members, states.dtype)
-        return start, rotation, jax.random.split(rows_key, (rows, 2))
+        return start, keys[1:]
 
     @property
     def regions(self) -> int:
@@ -95,7 +95,7 @@ class InflatedMethod(EnsembleMethod):
 
 class EnsembleKalman(InflatedMethod):
     def run(self, model: StateSpaceModel, sequence: Observations, key: PRNGKeyArray) -> Posterior:
-        start, rotation, keys = self.begin(model, len(sequence.times), key)
+        start, keys = self.begin(model, len(sequence.times), key)
 
         def cycle(carry: Cycle, step: tuple[Array, Observations, Array]) -> tuple[Cycle, tuple]:
             index, row, (noise_key, update_key) = step
@@ -107,7 +107,7 @@ class EnsembleKalman(InflatedMethod):
             inflation, factor = self.factor(model, carry.inflation, whitened, row)
             inflation, states = inflation.apply(forecast, states, factor)
             if self.rotate:
-                states = jnp.where(innovations.used.any(), rotated(states, rotation), states)
+                states = jnp.where(innovations.used.any(), rotated(states), states)
             outputs = estimate, innovations.adding(fit), factor.mean()
             return Cycle(states, screen, inflation), outputs
 
@@ -206,18 +206,14 @@ def summarise(
     )
 
 
-def rotated(states: States, rotation: Float[Array, "member member"]) -> States:
+def rotated(states: States) -> States:
+    """One fixed rotation of the anomalies. Applied at every update, it mixes as fresh ones do."""
+    members = len(states)
+    first, second = (centred_basis(members, members - 1, seed) for seed in range(2))
+    rotation = jnp.asarray(first @ second.T, states.dtype)
     return states.mean(0, keepdims=True) + rotation @ anomalies(states)
 
 
 def _places(model: StateSpaceModel, row: Observations) -> Array:
     assert model.emission.sites is not None
     return row.nearest(model.emission.sites)
-
-
-def _rotation(key: PRNGKeyArray, members: int, dtype: jnp.dtype) -> Float[Array, "member member"]:
-    """A random rotation of anomalies. Applied again and again it mixes as well as fresh ones."""
-    draws = jax.random.normal(key, (2, members, members - 1), dtype)
-    basis, triangle = jnp.linalg.qr(draws - draws.mean(1, keepdims=True))
-    first, second = basis * jnp.sign(jnp.diagonal(triangle, axis1=1, axis2=2))[:, None, :]
-    return first @ second.T

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from eddycast.assimilation.linalg import Matrix, factorise, invert
+from eddycast.assimilation.linalg import Matrix, centred_basis, factorise, flip, invert
 from eddycast.assimilation.linearise import Belief, Function, Linearisation, tangent
 from eddycast.assimilation.model import States, StateSpaceModel
 from eddycast.assimilation.observations import Observations
@@ -21,7 +21,7 @@ class _Memo(NamedTuple):
 
     filtered: Belief
     slope: Matrix
-    """Of the transition into this row."""
+    """The transposed Jacobian of the transition into this row."""
     kept: Matrix
     """I - K H"""
     pull: Float[Array, " size"]
@@ -80,7 +80,7 @@ class GaussianFilter(Method):
 
         def compose(carry: tuple[Belief, Matrix], to_go: Array) -> tuple[tuple, None]:
             belief, slope = advance(carry[0], to_go)
-            return (belief, slope @ carry[1]), None
+            return (belief, carry[1] @ slope), None
 
         first = advance(belief, row.stride)
         if row.stride == 1:
@@ -99,27 +99,29 @@ class GaussianFilter(Method):
         row: Observations,
     ) -> tuple[Screen, Innovations, _Memo]:
         reading = self._reading(model, prior, row)
-        noise = as_matrix(model.error_variance(row), len(reading.mean))
-        total = reading.covariance + noise
+        noise, slots = model.error_variance(row), len(reading.mean)
+        total = reading.covariance + as_matrix(noise, slots)
         screen, innovations = screen(
             jnp.asarray(row.values), reading.mean, jnp.diagonal(total), self.outlier_threshold
         )
         used = innovations.used
         precision, log_determinant = invert(jnp.where(used[:, None] & used[None, :], total, 0))
         weighted = precision @ innovations.values
-        gain = reading.cross.T @ precision
-        covariance = prior.covariance - gain @ reading.cross
-        # Joseph's form. The term is zero but for rounding, which it cancels.
-        covariance -= gain @ (reading.times(covariance.T) - (noise + reading.residual) @ gain.T)
-        filtered = Belief(prior.mean + weighted @ reading.cross, (covariance + covariance.T) / 2)
+        gain = reading.cross @ precision
+        covariance = prior.covariance - gain @ flip(reading.cross)
+        # Joseph's form: this term is zero but for rounding, which it cancels.
+        if reading.residual is not None:
+            noise = as_matrix(noise, slots) + reading.residual
+        explained = gain @ noise if noise.ndim == 2 else gain * noise[None]
+        covariance -= (reading.push(covariance) - explained) @ flip(gain)
+        filtered = Belief(prior.mean + reading.cross @ weighted, (covariance + covariance.T) / 2)
         fit = -(weighted @ innovations.values + log_determinant) / 2
-        back = jax.vmap(lambda row: row @ reading.slope)
         memo = _Memo(
             filtered,
             slope,
-            kept=jnp.eye(len(covariance), dtype=gain.dtype) - back(gain),
-            pull=weighted @ reading.slope,
-            information=back(back(precision).T),
+            kept=jnp.eye(len(covariance), dtype=gain.dtype) - reading.pull(gain),
+            pull=reading.pull(weighted[None])[0],
+            information=reading.pull(reading.pull(precision).T),
         )
         return screen, innovations.adding(fit), memo
 
@@ -133,8 +135,8 @@ class GaussianFilter(Method):
                 mean + covariance @ pull, covariance - covariance @ information @ covariance
             )
             pull = memo.pull + pull @ memo.kept
-            information = memo.information + memo.kept.T @ information @ memo.kept
-            earlier = pull @ memo.slope, memo.slope.T @ information @ memo.slope
+            information = memo.information + flip(information @ memo.kept) @ memo.kept
+            earlier = memo.slope @ pull, memo.slope @ flip(memo.slope @ information)
             return earlier, self._estimate(model, smoothed, row)
 
         nothing = jnp.zeros_like(memos.pull[0]), jnp.zeros_like(memos.information[0])
@@ -151,7 +153,6 @@ class GaussianFilter(Method):
 
 def _ensemble(belief: Belief, members: int) -> States:
     """Members with exactly this mean and covariance."""
-    draws = jax.random.normal(jax.random.key(0), (members, len(belief.mean)), belief.mean.dtype)
-    orthonormal = jnp.linalg.qr(draws - draws.mean(0, keepdims=True)).Q
-    root = factorise(belief.covariance)[0]
-    return belief.mean[None] + (members - 1) ** 0.5 * orthonormal @ root.T
+    draws = (members - 1) ** 0.5 * centred_basis(members, len(belief.mean))
+    root, _ = factorise(belief.covariance)
+    return belief.mean[None] + jnp.asarray(draws, root.dtype) @ root.T

@@ -29,7 +29,7 @@ class IterativeSmoother(InflatedMethod):
 
     def run(self, model: StateSpaceModel, sequence: Observations, key: PRNGKeyArray) -> Posterior:
         rows, transition = len(sequence.times), model.transition
-        start, rotation, keys = self.begin(model, rows + self.lag, key)
+        start, keys = self.begin(model, rows + self.lag, key)
 
         def drift(states: States, index: Array) -> States:
             """Into the row `index`, without noise. Beyond either end, time stands still."""
@@ -68,7 +68,7 @@ class IterativeSmoother(InflatedMethod):
             inflation, oldest = inflation.apply(prior[0], oldest, factor)
             controls = controls.at[0].set(oldest)
             if self.rotate:
-                mixed = jax.vmap(rotated, in_axes=(0, None))(controls, rotation)
+                mixed = jax.vmap(rotated)(controls)
                 controls = jnp.where(innovations.used.any(), mixed, controls)
             path = replay(controls)
             innovations = innovations.adding(gain_and_likelihood(whitened)[1])

@@ -2,9 +2,22 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 Matrix = Float[Array, "size size"]
+
+
+def centred_basis(members: int, columns: int, seed: int = 0) -> Float[np.ndarray, "member column"]:
+    """Orthonormal columns that each sum to zero, in a uniformly random orientation."""
+    draws = np.random.default_rng(seed).normal(size=(members, columns))
+    basis, triangle = np.linalg.qr(draws - draws.mean(0))
+    return basis * np.sign(np.diagonal(triangle))
+
+
+def flip(matrix: Array) -> Array:
+    """The transpose, made in memory: on a CPU, small products that transpose take twice as long."""
+    return jax.lax.optimization_barrier(jax.lax.optimization_barrier(matrix).T)
 
 
 def factorise(covariance: Matrix) -> tuple[Matrix, Matrix]:
@@ -13,7 +26,8 @@ def factorise(covariance: Matrix) -> tuple[Matrix, Matrix]:
     varies = variance > 0
     both = varies[:, None] & varies[None, :]
     slack = jnp.where(varies, size * jnp.finfo(covariance.dtype).eps * variance, 1)
-    root = jnp.linalg.cholesky(jnp.where(both, covariance, 0) + jnp.diag(slack))
+    definite = jnp.where(both, covariance, 0) + jnp.diag(slack)
+    root = jax.lax.linalg.cholesky(definite.T, symmetrize_input=False)  # LAPACK stores columns
     inverse = jax.scipy.linalg.solve_triangular(root, jnp.eye(size, dtype=root.dtype), lower=True)
     return jnp.where(both, root, 0), jnp.where(both, inverse, 0)
 
@@ -23,7 +37,7 @@ def invert(covariance: Matrix) -> tuple[Matrix, Array]:
     """The precision, and the log-determinant of 2π times the covariance, on its support."""
     root, whitener = factorise(covariance)
     pivots = jnp.diagonal(root) ** 2
-    return whitener.T @ whitener, jnp.log(jnp.where(pivots > 0, 2 * jnp.pi * pivots, 1)).sum()
+    return flip(whitener) @ whitener, jnp.log(jnp.where(pivots > 0, 2 * jnp.pi * pivots, 1)).sum()
 
 
 @invert.defjvp

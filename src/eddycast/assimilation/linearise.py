@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from eddycast.assimilation.linalg import Matrix, factorise
+from eddycast.assimilation.linalg import Matrix, factorise, flip
 
 Function = Callable[[Array], Array]
 _CENTRE_WEIGHT = 2.0
@@ -19,27 +19,34 @@ class Belief(NamedTuple):
 
 
 class Linearisation(NamedTuple):
-    """A function's value is `mean + slope @ (state - belief.mean)`, plus noise of `residual`."""
+    """A function's value is about `mean + J (state - belief.mean)`, plus noise of `residual`.
+
+    Products with J are functions, which cost nothing where J only selects components.
+    """
 
     mean: Float[Array, " out"]
-    slope: Float[Array, "out size"]
-    cross: Float[Array, "out size"]
-    """The covariance of the value with the state."""
+    cross: Float[Array, "size out"]
+    """The covariance of the state with the value."""
     covariance: Float[Array, "out out"]
-    residual: Float[Array, "out out"]
-    times: Function
-    """Multiplies a matrix by the slope from the left, at no cost if that only selects rows."""
+    residual: Float[Array, "out out"] | None
+    push: Function
+    """M to M J'"""
+    pull: Function
+    """M to M J"""
+    slope: Float[Array, "size out"]
+    """J'"""
 
 
 def tangent(function: Function, belief: Belief, linear: bool) -> Linearisation:
     """By the derivative at the mean, as the extended filter does. Exact if `linear`."""
     mean, derivative = jax.linearize(function, belief.mean)
-    by_columns = jax.vmap(derivative, in_axes=1, out_axes=1)
-    slope = by_columns(jnp.eye(len(belief.mean), dtype=mean.dtype))
-    times = by_columns if linear else slope.__matmul__
-    cross = times(belief.covariance)
-    covariance = times(cross.T)
-    return Linearisation(mean, slope, cross, covariance, jnp.zeros_like(covariance), times)
+    slope = jax.vmap(derivative)(jnp.eye(len(belief.mean), dtype=mean.dtype))
+    push, pull = _products(slope)
+    if linear:
+        transpose = jax.linear_transpose(derivative, belief.mean)
+        push, pull = jax.vmap(derivative), jax.vmap(lambda row: transpose(row)[0])
+    cross = push(belief.covariance)
+    return Linearisation(mean, cross, push(flip(cross)), None, push, pull, slope)
 
 
 def unscented(function: Function, belief: Belief, linear: bool) -> Linearisation:
@@ -54,7 +61,10 @@ def unscented(function: Function, belief: Belief, linear: bool) -> Linearisation
     odd, even = (above - below) / (2 * size**0.5), (above + below) / 2
     mean = even.mean(0, keepdims=True)
     bends = jnp.concatenate([(even - mean) / size**0.5, _CENTRE_WEIGHT**0.5 * (centre - mean)])
-    slope, residual = odd.T @ whitener, bends.T @ bends
-    return Linearisation(
-        mean[0], slope, (root @ odd).T, odd.T @ odd + residual, residual, slope.__matmul__
-    )
+    slope, residual = flip(whitener) @ odd, flip(bends) @ bends
+    covariance = flip(odd) @ odd + residual
+    return Linearisation(mean[0], root @ odd, covariance, residual, *_products(slope), slope)
+
+
+def _products(slope: Float[Array, "size out"]) -> tuple[Function, Function]:
+    return lambda rows: rows @ slope, lambda rows: rows @ flip(slope)

@@ -6,7 +6,7 @@ are estimated with it.
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
@@ -50,16 +50,18 @@ class Initial(eqx.Module):
         return stated + self.anomalies.T @ self.anomalies / (len(self.anomalies) - 1)
 
     def sample(self, key: PRNGKeyArray, members: int) -> States:
-        choice_key, noise_key = jax.random.split(key)
         states = jnp.tile(self.mean, (members, 1))
         if self.anomalies is not None:
+            key, choice_key = jax.random.split(key)
             pool = len(self.anomalies)
-            if members <= pool:
+            if members == pool:
+                states += self.anomalies
+            elif members < pool:
                 states += jax.random.permutation(choice_key, self.anomalies)[:members]
             else:  # repeated members would never part, so mix new ones
                 mixture = jax.random.normal(choice_key, (members, pool), states.dtype)
                 states += mixture @ self.anomalies / math.sqrt(pool - 1)
-        return with_noise(states, self.variance, noise_key)
+        return with_noise(states, self.variance, key)
 
 
 class Transition(eqx.Module):
@@ -107,7 +109,8 @@ class Transition(eqx.Module):
 
     def seen(self, state: Float[Array, " size"]) -> Float[Array, " seen"]:
         """What is seen of the state, flattened, in the user's units."""
-        seen = self._natively(self.dynamics.observe, self.split(state)[0]).astype(state.dtype)
+        own, _ = self.split(state)
+        seen = self._natively(lambda dynamics, x: dynamics.observe(x), own).astype(state.dtype)
         if self.hidden_shape:
             seen += jnp.broadcast_to(jnp.asarray(self.dynamics.origin, state.dtype), seen.shape)
         return seen.ravel()
@@ -132,9 +135,7 @@ class Transition(eqx.Module):
             own_key, noise_key = jax.random.split(jax.random.fold_in(key, count))
             states = self.bounded(states)
             moved = self._natively(
-                self.dynamics.step_batch
-                if self.dynamics.traceable
-                else jax.vmap(self.dynamics.step),
+                _step_batch,
                 *jax.vmap(self.split)(states),
                 jnp.full(len(states), time + count * self.layout.interval),
                 jax.random.split(own_key, len(states)),
@@ -156,13 +157,17 @@ class Transition(eqx.Module):
             return self.dynamics
         return _WithNoise(self.dynamics, noise[(slice(own),) * noise.ndim])
 
-    def _natively(self, method: Callable[..., Result], *arguments: object) -> Result:
+    def _natively(self, function: Callable[..., Result], *arguments: object) -> Result:
         """Emulators and solvers work in single precision, whatever the filter's algebra needs."""
         if not self.hidden_shape:
-            return method(*arguments)
-        arguments = cast_floats(arguments, np.float32)
+            return function(self.dynamics, *arguments)
+        arguments = cast_floats((self.dynamics, *arguments), np.float32)
         with jax.enable_x64(False):
-            return method(*arguments)
+            return function(*arguments)
+
+
+def _step_batch(dynamics: Dynamics, *batch: Any) -> Array:
+    return (dynamics.step_batch if dynamics.traceable else jax.vmap(dynamics.step))(*batch)
 
 
 class _WithNoise(VectorDynamics):
@@ -201,4 +206,6 @@ class StateSpaceModel(eqx.Module):
 
 
 def cast_floats(tree: Result, dtype: type) -> Result:
-    return jax.tree.map(lambda x: x.astype(dtype) if eqx.is_inexact_array(x) else x, tree)
+    return jax.tree.map(
+        lambda x: x.astype(dtype, copy=False) if eqx.is_inexact_array(x) else x, tree
+    )

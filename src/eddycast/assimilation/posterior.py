@@ -1,10 +1,11 @@
 """What every method returns for one sequence, and the interface that they share."""
 
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
+import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from eddycast.assimilation.model import States, StateSpaceModel
@@ -56,6 +57,9 @@ class Posterior(NamedTuple):
 
 class Method(eqx.Module):
     """A filter or smoother, written for one sequence. It works in the precision of its inputs."""
+
+    precision: ClassVar[type] = np.float64
+    """Of the inputs that `run_method` gives it."""
 
     def __call__(
         self, model: StateSpaceModel, sequence: Observations, key: PRNGKeyArray

@@ -33,7 +33,7 @@ class Screen(NamedTuple):
 
         The limit widens while the forecasts fit badly, and if most observations fail twice running
         (or at the start) the forecast is blamed instead. The log-likelihood returned is only that
-        of the rejected values, each counted as if it lay at the limit.
+        of the rejected values, each counted as if it lay at the threshold.
         """
         present = ~jnp.isnan(observed)
         innovations = jnp.where(present, observed, forecast) - forecast
@@ -45,7 +45,7 @@ class Screen(NamedTuple):
         failed, count = squares > limit, present.sum()
         most_failed = 2 * failed.sum() > count
         rejected = failed & ~(most_failed & self.doubtful)
-        penalty = jnp.where(rejected, limit + jnp.log(2 * jnp.pi * positive), 0).sum()
+        penalty = jnp.where(rejected, threshold**2 + jnp.log(2 * jnp.pi * positive), 0).sum()
         screen = Screen(
             (_MEMORY * self.misfit + jnp.minimum(squares, limit).sum()) / (_MEMORY + count),
             jnp.where(count > 0, most_failed, self.doubtful),

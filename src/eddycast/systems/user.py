@@ -108,7 +108,7 @@ class VectorFunction:
 
 def _call(function: Callable[..., object], state: np.ndarray, named: Mapping) -> np.ndarray:
     if "rng" in named:
-        named = {**named, "rng": np.random.default_rng(named["rng"])}
+        named = {**named, "rng": np.random.default_rng(np.asarray(named["rng"]))}
     if (result := function(np.array(state, float), **named)) is None:
         raise TypeError("it returns nothing")
     return np.asarray(result, float).ravel()
