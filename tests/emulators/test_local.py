@@ -84,7 +84,7 @@ def test_variables_on_a_bounded_grid_with_constant_columns(process, run, small):
         1e5 + 30 * process(kicks=[1.0, 1.0], steps=800, points=19, keep=0, seed=3)["u"].variable
     )
     model = eddycast.train(
-        data, updates=400, settings=small | {"rollout": 2, "replicas": 2}, seed=1
+        data, updates=400, settings=small | {"rollout": 2, "replicas": 2, "depth": 1}, seed=1
     )
     path = run(model, read_trajectories(data).segments[0].values[:8], steps=100)
     assert (path[:, :, 0, 3] == 7.25).all()

@@ -11,6 +11,7 @@ from eddycast.data.trajectories import Segment, Trajectories, read_trajectories
 from eddycast.emulators import files
 from eddycast.emulators.conditioning import Conditioning
 from eddycast.emulators.examples import Examples, split
+from eddycast.emulators.learning import continued_network
 from eddycast.emulators.validation import Validation
 
 
@@ -68,11 +69,13 @@ def test_a_model_of_one_parameter_value_fine_tunes_on_many(process, run, window,
     assert (len(record["fingerprints"]), record["from"]["seed"]) == (2, 1)
 
 
-def test_a_local_model_seeds_one_on_a_finer_ring(process, local, small):
-    settings = small | {"learning_rate": 1e-9}
-    finer = eddycast.train(process(points=24), from_model=local, updates=1, settings=settings)
-    assert finer.layout.shape == (1, 24)
-    np.testing.assert_allclose(finer.weights.mixer.embed, local.weights.mixer.embed, atol=1e-6)
+def test_a_local_model_seeds_one_on_a_finer_ring(process, local, run):
+    data = read_trajectories(process(points=24))
+    finer, _ = continued_network(local, local.blueprint.settings, data, data, seed=0)
+    np.testing.assert_array_equal(finer.weights.mixer.embed, local.weights.mixer.embed)
+    path = run(finer, data.segments[1].values[:8], steps=50, kick=1.0)
+    assert path.shape == (32, 50, 1, 24)
+    assert path.std() == pytest.approx(1 / 0.6, rel=0.3)
 
 
 def test_fine_tuning_refuses_what_does_not_fit(process, local, linear):

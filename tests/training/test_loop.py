@@ -170,5 +170,5 @@ def test_settings_are_checked_by_name_and_bounds():
     with pytest.raises(EddycastError, match="did you mean 'width'"):
         resolve_settings(known, {"widht": 3})
     for value in (0, 65, 2.5, "wide", "nan", None, "4,8"):
-        with pytest.raises(EddycastError, match="^width .*; give"):
+        with pytest.raises(EddycastError, match=r"^width .*; give"):
             resolve_settings(known, {"width": value})

@@ -22,6 +22,8 @@ from eddycast.errors import EddycastError
 from eddycast.progress import say
 from eddycast.training.schedule import Budget
 
+_MOST_NAMED_STRETCHES = 1024
+
 
 def train(
     data: Source | Sequence[Source],
@@ -104,9 +106,14 @@ def _fine_tunable(model: Emulator, architecture: str | None) -> Network:
 
 def _origin(data: Trajectories, source: Network | None) -> dict[str, Any]:
     """The data behind a model, its source's included, and the record of that source."""
-    if source is None:
-        return {"fingerprints": [data.fingerprint()]}
-    earlier = source.describe()
-    fingerprints = [*earlier["training"].get("fingerprints", ()), data.fingerprint()]
-    kept = {name: earlier[name] for name in ("seed", "ranges", "settings", "training")}
-    return {"fingerprints": fingerprints, "from": kept}
+    # Stretches are named one by one too, so that `verify` can recognise part of the data.
+    stretches = [replace(data, segments=(each,)) for each in data.segments[:_MOST_NAMED_STRETCHES]]
+    origin: dict[str, Any] = {
+        "fingerprints": [data.fingerprint()],
+        "stretch_fingerprints": [each.fingerprint() for each in stretches],
+    }
+    if source is not None:
+        earlier = source.describe()
+        origin["fingerprints"][:0] = earlier["training"].get("fingerprints", ())
+        origin["from"] = {key: earlier[key] for key in ("seed", "ranges", "settings", "training")}
+    return origin

@@ -82,7 +82,7 @@ def learn_network(
         blueprint = Blueprint(data.layout, Conditioning.of(used), settings)
         model, runs = fresh_network(architecture, blueprint, used, parts.training, seed)
     else:
-        model, runs = _continued(source, settings, used, parts.training, seed)
+        model, runs = continued_network(source, settings, used, parts.training, seed)
     examples = Examples.of(runs, model.blueprint.conditioning.table(parts.training), window)
     validation = Validation(model, parts.held_out, used, seed, int(settings["climate_steps"]))
 
@@ -141,7 +141,7 @@ def fresh_network(
     return replace(blank, scaling=scaling).calibrated(runs), runs
 
 
-def _continued(
+def continued_network(
     source: Network, settings: Settings, data: Trajectories, training: Trajectories, seed: int
 ) -> tuple[Network, Runs]:
     conditioning, inherited = source.blueprint.conditioning.extended(data)

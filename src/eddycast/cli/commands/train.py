@@ -46,6 +46,6 @@ def train(
     summary: dict[str, Any] = {"out": str(out), **model.describe()}
     if not as_json:
         del summary["settings"]
-        for detail in ("checks", "from"):
+        for detail in ("checks", "from", "stretch_fingerprints"):
             summary["training"].pop(detail, None)
     options.print_summary(summary, as_json)
