@@ -66,6 +66,7 @@ def _of_dataset(dataset: xr.Dataset) -> dict[str, Any]:
         "times": _times(dataset["time"]) if "time" in dataset.coords else None,
         "parameters": parameters,
         "settings": settings_of(dataset),
+        **({"summary": json.loads(recorded["summary"])} if "summary" in recorded else {}),
         "warnings": recorded.get("warnings", "").splitlines(),
     } | ({} if ours else {"attributes": dict(dataset.attrs)})
 

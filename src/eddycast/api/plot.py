@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 
 from eddycast.api.info import holds_tensors
 from eddycast.data.atomic import PathLike, replacing, require_writable
-from eddycast.data.labels import label
+from eddycast.data.labels import label, read_period
 from eddycast.data.netcdf import Source, open_dataset
 from eddycast.errors import EddycastError
+from eddycast.report.assimilation import posterior_figure
 from eddycast.report.curves import training_curves, verification_curves
 from eddycast.report.overview import overview
 
@@ -35,7 +36,7 @@ def plot(
     period: str | None = None,
     overwrite: bool = False,
 ) -> Figure:
-    """A figure of some runs, a forecast, a verification or a model's training.
+    """A figure of some runs, a forecast, a posterior, a verification or a model's training.
 
     Args:
         out: A .png, .pdf, .svg or .jpg file to save it in.
@@ -76,5 +77,8 @@ def _of_data(
     chosen = None if members is None else np.atleast_1d(members).tolist()
     if draw := _OWN_FIGURES.get(str(dataset.attrs.get("kind"))):
         return draw(dataset, chosen[0] if chosen else 0)
+    if dataset.attrs.get("kind") == "assimilation" and not variables:
+        within = dataset if period is None else dataset.sel(time=read_period(period))
+        return posterior_figure(within, chosen[0] if chosen else 0)
     variables = [variables] if isinstance(variables, str) else variables
     return overview(label(dataset, variables, period, interval=1.0), chosen, extras=not variables)

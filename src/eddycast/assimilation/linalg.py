@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float
 
 Matrix = Float[Array, "size size"]
@@ -20,16 +21,31 @@ def flip(matrix: Array) -> Array:
     return jax.lax.optimization_barrier(jax.lax.optimization_barrier(matrix).T)
 
 
+@jax.custom_jvp
 def factorise(covariance: Matrix) -> tuple[Matrix, Matrix]:
     """The lower Cholesky factor and its inverse. Both are zero along what has no variance."""
     size, variance = len(covariance), jnp.diagonal(covariance)
     varies = variance > 0
     both = varies[:, None] & varies[None, :]
     slack = jnp.where(varies, size * jnp.finfo(covariance.dtype).eps * variance, 1)
-    definite = jnp.where(both, covariance, 0) + jnp.diag(slack)
-    root = jax.lax.linalg.cholesky(definite.T, symmetrize_input=False)  # LAPACK stores columns
-    inverse = jax.scipy.linalg.solve_triangular(root, jnp.eye(size, dtype=root.dtype), lower=True)
+    # On a CPU, batched LAPACK calls wait on XLA's own threads, and two at once can deadlock.
+    lapack = sequential_vmap(_cholesky) if jax.default_backend() == "cpu" else _cholesky
+    root, inverse = lapack(jnp.where(both, covariance, 0) + jnp.diag(slack))
     return jnp.where(both, root, 0), jnp.where(both, inverse, 0)
+
+
+def _cholesky(definite: Matrix) -> tuple[Matrix, Matrix]:
+    root = jax.lax.linalg.cholesky(definite.T, symmetrize_input=False)  # LAPACK stores columns
+    identity = jnp.eye(len(root), dtype=root.dtype)
+    return root, jax.lax.linalg.triangular_solve(root, identity, left_side=True, lower=True)
+
+
+@factorise.defjvp
+def _factorise_jvp(primals: tuple[Matrix], tangents: tuple[Matrix]) -> tuple:
+    root, inverse = factorise(*primals)
+    whitened = inverse @ tangents[0] @ inverse.T
+    lower = (jnp.tril(whitened) + jnp.tril(whitened, -1)) / 2
+    return (root, inverse), (root @ lower, -lower @ inverse)
 
 
 @jax.custom_jvp

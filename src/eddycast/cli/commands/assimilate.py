@@ -42,6 +42,9 @@ def assimilate(
     ] = 0.0,
     truth: Annotated[Path | None, typer.Option(help="True states to score against.")] = None,
     start: Annotated[Path | None, typer.Option(help="An earlier result to go on from.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Also draw the result, as a .png or .pdf.")
+    ] = None,
     variables: options.Variables = None,
     period: options.Period = None,
     seed: options.Seed = None,
@@ -73,4 +76,8 @@ def assimilate(
         out=out,
         overwrite=overwrite,
     )
+    if plot is not None:
+        from eddycast.api.plot import plot as draw
+
+        draw(result, out=plot, overwrite=overwrite)
     options.print_summary({"file": str(out)} | json.loads(result.attrs["summary"]), as_json)
