@@ -118,7 +118,9 @@ class Local(Network):
             modes=filled(0, 3, CODE, variables * geometry.modes),
         )
         calibration = Calibration.blank(variables, geometry.modes)
-        return cls(blueprint, Scaling.identity(blueprint.layout), calibration, weights)
+        return cls(
+            blueprint, Scaling.identity(blueprint.layout), calibration=calibration, weights=weights
+        )
 
     def calibrated(self, runs: Runs) -> Self:
         damping = self.blueprint.settings["damping"]

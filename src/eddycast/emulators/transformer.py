@@ -91,7 +91,12 @@ class Transformer(Network):
             read_out=Affine.blank(width, size, random, gain=0.3),
             keep=filled(0, variables, 1),
         )
-        return cls(blueprint, Scaling.identity(blueprint.layout), filled(1, variables, 1), weights)
+        return cls(
+            blueprint,
+            Scaling.identity(blueprint.layout),
+            change=filled(1, variables, 1),
+            weights=weights,
+        )
 
     def calibrated(self, runs: Runs) -> Self:
         now, after = consecutive_pairs(runs)
