@@ -5,10 +5,25 @@ that `eddycast --help` does not wait for JAX.
 """
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from eddycast.errors import EddycastError, EddycastWarning
 from eddycast.progress import show_progress
 from eddycast.version import __version__
+
+if TYPE_CHECKING:
+    from eddycast.api.assimilate import assimilate as assimilate
+    from eddycast.api.forecast import forecast as forecast
+    from eddycast.api.info import info as info
+    from eddycast.api.learn import learn as learn
+    from eddycast.api.models import load_model as load_model
+    from eddycast.api.observe import observe as observe
+    from eddycast.api.plot import plot as plot
+    from eddycast.api.simulate import simulate as simulate
+    from eddycast.api.train import train as train
+    from eddycast.api.verify import verify as verify
+    from eddycast.studies.demo import demo as demo
+    from eddycast.studies.reproduce import reproduce as reproduce
 
 _HOMES = {
     "assimilate": "api.assimilate",

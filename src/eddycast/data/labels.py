@@ -85,10 +85,11 @@ def label(
 
 
 def _state_variables(dataset: xr.Dataset, asked: Sequence[str], name: str) -> list[str]:
+    bounds = {coordinate.attrs.get("bounds") for coordinate in dataset.coords.values()}
     series = {
         str(key): field
         for key, field in dataset.data_vars.items()
-        if "time" in field.dims and field.dtype.kind in "fiu"
+        if "time" in field.dims and field.dtype.kind in "fiu" and key not in bounds
     }
     if not series:
         raise EddycastError(f"{name} has no numeric variable along 'time'; give trajectories")

@@ -1,6 +1,6 @@
 """What one snapshot holds: its variables, their grid, and the time between snapshots."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -91,7 +91,7 @@ class Layout:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         variables = tuple(Variable(**variable) for variable in stored["variables"])
         grid = tuple(Axis(**axis | {"values": tuple(axis["values"])}) for axis in stored["grid"])
-        return cls(**stored | {"variables": variables, "grid": grid})
+        return replace(cls(**stored), variables=variables, grid=grid)
 
 
 def _same_points(ours: Axis, theirs: Axis) -> bool:

@@ -39,17 +39,20 @@ def open_dataset(source: Source) -> xr.Dataset:
         if path.with_name(path.name + ".partial").is_dir():
             raise EddycastError(f"{path} is unfinished; repeat the command that began it")
         raise EddycastError(f"there is no file {path}; check the name")
+    with path.open("rb") as file:
+        # The netCDF library reads the missing end of a truncated NetCDF 3 file as zeros.
+        engine = "scipy" if file.read(4) in (b"CDF\x01", b"CDF\x02") else "netcdf4"
     try:
         dataset = xr.open_dataset(
-            path, engine="netcdf4", decode_times=False, decode_timedelta=False, cache=False
+            path, engine=engine, decode_times=False, decode_timedelta=False, cache=False
         )
-    except (OSError, ValueError) as error:
+    except (IndexError, OSError, TypeError, ValueError) as error:
         raise EddycastError(f"{path} is truncated or is not NetCDF; give a whole copy") from error
     require_known_format(path, dataset.attrs.get("eddycast_format", 1), FORMAT_VERSION)
     return dataset
 
 
-def provenance(kind: str, settings: Mapping[str, Any], seed: int | None) -> dict[str, str | int]:
+def provenance(kind: str, settings: Mapping[str, Any], seed: int | None) -> dict[str, object]:
     """The global attributes of every NetCDF file that eddycast writes."""
     return {
         "eddycast_format": FORMAT_VERSION,

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import jax
 import numpy as np
-from jaxtyping import Int, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
 from eddycast.errors import require_count
 
@@ -43,7 +43,7 @@ def member_keys(seed: int, purpose: Purpose, streams: Int[np.ndarray, " member"]
 
 
 @jax.jit
-def _derive(halves: np.ndarray, purpose: np.uint32) -> PRNGKeyArray:
+def _derive(halves: Array, purpose: Array) -> PRNGKeyArray:
     return jax.random.fold_in(jax.random.wrap_key_data(halves, impl="threefry2x32"), purpose)
 
 

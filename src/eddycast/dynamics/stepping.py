@@ -40,9 +40,8 @@ def advance(
     Calls that share a `capacity`, which is at least `count`, share one compilation.
     """
     if dynamics.traceable:
-        batch, buffer = _advance_compiled(
-            dynamics, batch, np.array(first_step, np.int32), np.array(count, np.int32), capacity
-        )
+        numbers = jax.device_put((np.int32(first_step), np.int32(count)))
+        batch, buffer = _advance_compiled(dynamics, batch, numbers[0], numbers[1], capacity)
         return batch, jax.tree.map(lambda rows: np.asarray(rows)[:count].swapaxes(0, 1), buffer)
     outputs = []
     for step in range(first_step, first_step + count):

@@ -6,7 +6,6 @@ scrambled order, which a pointwise product does not mind, and nothing is ever re
 
 import cmath
 import math
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -26,8 +25,6 @@ Legs = Callable[[int], Complex]
 @cache
 def radices(n: int) -> tuple[int, ...] | None:
     """The fewest and most equal passes whose radices multiply to n, if there are any."""
-    if "RADICES" in os.environ:
-        return eval(os.environ["RADICES"])
     if n == 1:
         return ()
     ways = [

@@ -1,0 +1,1 @@
+"""The demo and the papers' experiments, written on the public functions."""
