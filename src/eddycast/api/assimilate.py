@@ -3,6 +3,7 @@
 import json
 import math
 import warnings
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,7 @@ import xarray as xr
 
 from eddycast.assimilation import diagnostics
 from eddycast.assimilation.alignment import align, values_at
+from eddycast.assimilation.ensemble import InflatedMethod
 from eddycast.assimilation.methods import Tuning, choose_method
 from eddycast.assimilation.model import Initial, StateSpaceModel
 from eddycast.assimilation.model_file import ModelFile
@@ -44,7 +46,7 @@ def assimilate(
     lag: int | None = None,
     rotate: bool | None = None,
     outlier_threshold: float = 5.0,
-    estimate: str | Sequence[str] = (),
+    estimate: str | Sequence[str] | None = None,
     withhold: float = 0.0,
     truth: ObservationSource | None = None,
     start: Source | None = None,
@@ -63,7 +65,9 @@ def assimilate(
         system, emission: The user's own step and emission, as functions or as "module:function".
         members, inflation, radius, lag, rotate: The method's tuning. Inflation adapts by default.
         outlier_threshold: Reject values this many standard deviations off. 0 rejects none.
-        estimate: "Q", "R" or both: scale the stated noise to maximise the likelihood.
+        estimate: "Q", "R" or both: scale the stated noise to maximise the likelihood. Or "none".
+            By default, the chosen method and those with adaptive inflation do so only if the
+            observations contradict the stated noise.
         withhold: Also run without this share of the observations, and score them.
         truth: True states to score against.
         start: An earlier result, whose final ensemble replaces the prior.
@@ -73,8 +77,7 @@ def assimilate(
     if not 0 <= withhold < 1:
         raise EddycastError(f"withhold is {withhold}; give a share from 0 to 1, such as 0.1")
     tuning = Tuning(members, inflation, radius, lag, rotate, outlier_threshold or None)
-    noises = estimate.split(",") if isinstance(estimate, str) else estimate
-    noises = sorted({name.strip().upper() for name in noises if name.strip()})
+    noises = _noises(estimate)
     seed, record = resolve_seed(seed), read_record(observations, variables, period)
     source = open_model(model, system=system, emission=emission)
     whole = _whole_model(source, system, emission, with_prior=start is None)
@@ -87,7 +90,9 @@ def assimilate(
         name, chosen = method, _network(source, bool(noises or earlier))
     else:
         name, chosen, tuning = choose_method(method, whole, aligned, tuning)
-    problem = Problem(chosen, whole, aligned, seed, starts)
+    # Runs that go on from each other with one seed must not repeat their noise.
+    stream = seed if since is None else seed ^ zlib.crc32(repr(since).encode())
+    problem = Problem(chosen, whole, aligned, stream, starts)
     if np.isnan(problem.error_variances()).any():
         raise EddycastError(
             f"the noise of {record.name} is not known; give noise_variance under [emission], or "
@@ -96,18 +101,24 @@ def assimilate(
     rows = slice(int(earlier is not None), None)  # the start's own row is not news
     truths = _truths(truth, whole, aligned[:, rows], isinstance(source, Learned))
 
-    summary: dict[str, Any] = {"method": name}
-    if noises:
-        factors = problem.noise_factors(noises)
-        problem = problem.scaled(**factors)
-        summary["noise"] = _noise_summary(problem, factors)
-    posterior, shown = problem.solve().rows(rows), aligned[:, rows]
+    # A method that was named and does not adapt gets the model exactly as stated.
+    adapts = method is None or (isinstance(chosen, InflatedMethod) and inflation is None)
+    problem, factors, solved = problem.solve_fitting(noises if adapts else noises or ())
+    posterior, shown = solved.rows(rows), aligned[:, rows]
     diagnostics.require_finite(posterior, shown)
     result = as_dataset(posterior, whole, shown, record, truths.get("truth"))
-    findings, notes = _findings(result, posterior, np.asarray(shown.values))
-    summary |= findings
+    summary, notes = _findings(result, posterior, shown)
+    summary = {"method": name} | summary
+    if factors:
+        summary["noise"] = _noise_summary(problem, factors)
+    if factors and noises is None:
+        scaled = " and ".join(f"{key} by {factor:.3g}" for key, factor in factors.items())
+        notes.append(
+            f"the observations contradict the stated noise, so this run multiplies {scaled}; "
+            "correct the model, or add --estimate none to keep it"
+        )
     if withhold:
-        summary["withheld"] = problem.withheld_scores(withhold)
+        summary["withheld"] = problem.withheld_scores(withhold, solved)
     if "truth" in truths:
         moments = (result[each].to_numpy() for each in ("state_mean", "state_variance", "truth"))
         summary["truth"] = diagnostics.gaussian_scores(*moments)
@@ -123,6 +134,7 @@ def assimilate(
         "system": _text(system),
         "emission": _text(emission),
         "estimate": noises,
+        "noise_factors": factors,
         "withhold": withhold,
         "period": period,
         "start": earlier and earlier.name,
@@ -138,6 +150,13 @@ def assimilate(
     if out is not None:
         write_dataset(result, out)
     return result
+
+
+def _noises(estimate: str | Sequence[str] | None) -> list[str] | None:
+    if estimate is None:
+        return None
+    names = estimate.split(",") if isinstance(estimate, str) else estimate
+    return sorted({name.strip().upper() for name in names} - {"", "NONE"})
 
 
 def _whole_model(
@@ -196,23 +215,26 @@ def _noise_summary(problem: Problem, factors: dict[str, float]) -> dict[str, dic
 
 
 def _findings(
-    result: xr.Dataset, posterior: Posterior, values: np.ndarray
+    result: xr.Dataset, posterior: Posterior, observations: Observations
 ) -> tuple[dict[str, Any], list[str]]:
     """The summary of a run and its warnings. It also marks divergence in `result`."""
-    present = np.isfinite(values)
+    present = np.isfinite(observations.values)
     notes: list[str] = []
-    summary: dict[str, Any] = {"members": len(values), "times": values.shape[1]}
+    summary: dict[str, Any] = {"members": len(present), "times": present.shape[1]}
     summary["observations"] = present.sum()
     if (innovations := posterior.innovations) is not None:
-        z, used = diagnostics.standardised(innovations, present), np.asarray(innovations.used)
-        lost = diagnostics.lost_track(z)
-        result["diverged"] = ("member", "time"), lost
-        fit, notes = diagnostics.judge_innovations(z, used, lost, result["time"].data)
+        fit = diagnostics.Fit.of(posterior, observations)
+        result["diverged"], notes = (
+            (("member", "time"), fit.lost),
+            fit.warnings(result["time"].data),
+        )
         summary |= {
-            "rejected": present.sum() - used.sum(),
+            "rejected": present.sum() - innovations.used.sum(),
             "log_likelihood": posterior.log_likelihood.sum(),
-            "innovations": fit,
-            "diverged": lost.any(),
+            "innovations": {
+                key: getattr(fit, key) for key in ("mean", "variance_ratio", "autocorrelation")
+            },
+            "diverged": fit.lost.any(),
         }
     if posterior.inflation is not None:
         summary["mean_inflation"] = posterior.inflation.mean()

@@ -128,7 +128,8 @@ def _of_model(model: "Emulator") -> dict[str, Any]:
     described = _brief(model.describe())
     described.pop("ranges", None)
     described.get("training", {}).pop("checks", None)  # `plot` draws them
-    ranges = {name: {"least": least, "most": most} for name, (least, most) in model.ranges.items()}
+    known = getattr(model, "ranges", {})
+    ranges = {name: {"least": least, "most": most} for name, (least, most) in known.items()}
     return {"kind": "emulator"} | described | {"parameters": ranges}
 
 

@@ -43,7 +43,7 @@ def _is_state_space(model: ModelSource | Emulator) -> bool:
     path = Path(model).expanduser()
     if path.suffix == ".safetensors" and path.is_file():
         return read_tensors(path).kind != "emulator"
-    return path.suffix == ".toml"
+    return path.suffix.lower() == ".toml"
 
 
 @dataclass(frozen=True)

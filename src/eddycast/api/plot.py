@@ -12,6 +12,7 @@ from eddycast.api.info import holds_tensors
 from eddycast.data.atomic import PathLike, replacing, require_writable
 from eddycast.data.labels import label, read_period
 from eddycast.data.netcdf import Source, open_dataset
+from eddycast.data.tensors import read_tensors
 from eddycast.errors import EddycastError
 from eddycast.report.assimilation import posterior_figure
 from eddycast.report.curves import training_curves, verification_curves
@@ -50,10 +51,13 @@ def plot(
         out = require_writable(out, overwrite)
     if isinstance(source, xr.Dataset | xr.DataArray):
         figure = _of_data(source, members, variables, period)
-    elif hasattr(source, "describe") or holds_tensors(Path(source).expanduser()):
+    elif hasattr(source, "describe"):
+        figure = training_curves(source.describe())
+    elif holds_tensors(path := Path(source).expanduser()):
         from eddycast.api.models import load_model
 
-        figure = training_curves(load_model(source).describe())
+        learned = path.is_file() and (stored := read_tensors(path)).kind != "emulator"
+        figure = training_curves(stored.header if learned else load_model(source).describe())
     else:
         if (
             str(source).rstrip("/").endswith(".partial")

@@ -1,19 +1,19 @@
 """How good a posterior is: by its innovations, by withheld observations, and against a truth."""
 
 import math
+from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float
-from scipy.ndimage import uniform_filter1d
-from scipy.special import erf
+import scipy
+from jaxtyping import Bool
 
 from eddycast.assimilation.observations import Observations
-from eddycast.assimilation.posterior import Innovations, Posterior
+from eddycast.assimilation.posterior import Posterior
 from eddycast.errors import EddycastError
 
 _NINETY = 1.6448536
 _WINDOW_VALUES, _WINDOW_ROWS = 60, 5
-_ENOUGH_FOR_A_RATIO = 200
+_ENOUGH, _MOST_RATIO, _MOST_CORRELATION = 400, 1.4, 0.25
 
 
 def gaussian_scores(
@@ -28,7 +28,7 @@ def gaussian_scores(
     spread = np.sqrt(np.maximum(variance[known], 1e-100))
     z = errors / spread
     density = np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
-    crps = spread * (z * erf(z / math.sqrt(2)) + 2 * density - 1 / math.sqrt(math.pi))
+    crps = spread * (z * scipy.special.erf(z / math.sqrt(2)) + 2 * density - 1 / math.sqrt(math.pi))
     return scores | {
         "spread": _root_mean(variance[known]),
         "coverage_90": np.mean(np.abs(z) <= _NINETY),
@@ -50,40 +50,69 @@ def require_finite(posterior: Posterior, observations: Observations) -> None:
         )
 
 
-def standardised(innovations: Innovations, present: np.ndarray) -> np.ndarray:
-    """The innovations in standard deviations, and NaN where there are none."""
-    variance = np.where(present & (innovations.variance > 0), innovations.variance, np.nan)
-    return np.divide(innovations.values, np.sqrt(variance, out=variance), out=variance)
+class Fit(NamedTuple):
+    """Of the innovations in standard deviations, which for a right model are white and N(0, 1)."""
+
+    values: int
+    mean: float
+    variance_ratio: float
+    autocorrelation: float
+    """From one row to the next, and NaN if the slots do not stay in place."""
+    lost: Bool[np.ndarray, "sequence time"]
+
+    @classmethod
+    def of(cls, posterior: Posterior, observations: Observations) -> Self:
+        assert posterior.innovations is not None
+        values, variance, used, _ = map(np.asarray, posterior.innovations)
+        counted = np.isfinite(observations.values) & (variance > 0)
+        z = values / np.sqrt(np.where(counted, variance, np.inf))
+        lost = _lost_track(counted.sum(-1, dtype=float), (np.abs(z) > 2).sum(-1, dtype=float))
+        used = used & counted
+        z, count, pairs = z * used, int(used.sum()), int((used[:, 1:] & used[:, :-1]).sum())
+        if not (squares := float(np.vdot(z, z))):
+            return cls(count, 0.0, 0.0 if count else math.nan, math.nan, lost)
+        channels, autocorrelation = observations.channels, math.nan
+        if pairs >= _ENOUGH / 2 and (channels is None or (channels == channels[:, :1])[used].all()):
+            autocorrelation = np.einsum("mts,mts", z[:, 1:], z[:, :-1]) / pairs * count / squares
+        return cls(count, z.sum() / count, squares / count, autocorrelation, lost)
+
+    @property
+    def contradicts_noise(self) -> bool:
+        return self.values >= _ENOUGH and not 1 / _MOST_RATIO < self.variance_ratio < _MOST_RATIO
+
+    @property
+    def sound(self) -> bool:
+        """Whether the innovations are shown to be as they should."""
+        white = abs(self.autocorrelation) < _MOST_CORRELATION
+        return white and not self.contradicts_noise and not self.lost.any()
+
+    def warnings(self, times: np.ndarray) -> list[str]:
+        remedy = "check the model and its noise, or use more --members, more --inflation or letkf"
+        if self.lost.any():
+            member, row = np.argwhere(self.lost)[0]
+            return [
+                f"the filter diverged: at {self.lost.mean():.1%} of the times, first at "
+                f"{times[row]:g} in member {member}, its errors far exceed its spread; {remedy}"
+            ]
+        if self.contradicts_noise:
+            return [
+                f"the innovations have {self.variance_ratio:.2g} times the expected variance, so "
+                "the stated noise is off and so are the variances; add --estimate R, or Q,R"
+            ]
+        if self.autocorrelation > _MOST_CORRELATION:
+            return [
+                f"each innovation has a correlation of {self.autocorrelation:.2f} with the last, "
+                f"so the filter trails the observations or has diverged; {remedy}"
+            ]
+        return []
 
 
-def lost_track(z: Float[np.ndarray, "sequence time slot"]) -> Bool[np.ndarray, "sequence time"]:
+def _lost_track(counts: np.ndarray, far: np.ndarray) -> Bool[np.ndarray, "sequence time"]:
     """Where, over a short window, a third of the innovations lie beyond two standard deviations."""
-    counts, far = np.isfinite(z).sum(-1, dtype=float), (np.abs(z) > 2).sum(-1, dtype=float)
     rows = max(_WINDOW_ROWS, math.ceil(_WINDOW_VALUES / max(counts.mean(), 1e-3)))
-    counts, far = (rows * uniform_filter1d(x, rows, mode="constant") for x in (counts, far))
+    totals = np.pad([counts, far], [(0, 0), (0, 0), (rows // 2 + 1, (rows - 1) // 2)]).cumsum(-1)
+    counts, far = totals[..., rows:] - totals[..., :-rows]
     return (3 * far > counts) & (counts > _WINDOW_VALUES / 2)
-
-
-def judge_innovations(
-    z: np.ndarray, used: np.ndarray, lost: np.ndarray, times: np.ndarray
-) -> tuple[dict[str, float], list[str]]:
-    """A summary, and what the user should be told."""
-    kept = z[used & np.isfinite(z)]
-    ratio = _root_mean(kept**2) ** 2
-    notes = []
-    if lost.any():
-        member, row = np.argwhere(lost)[0]
-        notes.append(
-            f"the filter diverged: at {lost.mean():.1%} of the times, first at {times[row]:g} in "
-            f"member {member}, its errors far exceed its spread; use more --members, more "
-            "--inflation or letkf, or add --estimate Q,R"
-        )
-    elif len(kept) >= _ENOUGH_FOR_A_RATIO and not 0.5 < ratio < 2:
-        notes.append(
-            f"the innovations have {ratio:.2g} times the expected variance, so the stated noise "
-            "or prior is off and so are the variances; add --estimate R, or --estimate Q,R"
-        )
-    return {"mean": kept.mean() if len(kept) else math.nan, "variance_ratio": ratio}, notes
 
 
 def _root_mean(squares: np.ndarray) -> float:

@@ -7,8 +7,8 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Array, Float, Int
-from scipy.spatial import KDTree
 
 from eddycast.data.layout import Axis
 from eddycast.errors import EddycastError
@@ -33,7 +33,9 @@ class Localisation(eqx.Module):
         if sites * math.prod(min(size, 2 * reach + 1) for size in shape) > _MOST_PAIRS:
             raise EddycastError(f"a radius of {radius:g} is too wide for {sites:,} sites; lower it")
         points = np.indices(shape).reshape(len(shape), -1).T
-        tree = KDTree(points, boxsize=[len(a.values) * bool(a.period) for a in grid] or None)
+        tree = scipy.spatial.KDTree(
+            points, boxsize=[len(a.values) * bool(a.period) for a in grid] or None
+        )
         pairs = tree.sparse_distance_matrix(tree, reach, output_type="coo_matrix")
         pairs.data = _gaspari_cohn(2 * pairs.data / reach)
         rows = pairs.tocsr()

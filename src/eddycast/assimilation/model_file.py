@@ -89,8 +89,8 @@ class ModelFile:
             source = self._source(table, system)
         matrix = table.matrix("matrix") if "matrix" in table and not unknown else None
         if matrix is not None:
-            given.setdefault("size", len(matrix))
-            if source is not Linear or matrix.shape != (given["size"],) * 2:
+            size = given["size"] = table.count("size") if "size" in table else len(matrix)
+            if source is not Linear or matrix.shape != (size,) * 2:
                 raise table.fault("matrix", 'give a square one, of size rows, with system="linear"')
         dynamics, parameters, bounds = _instantiate(source, given)
         if matrix is not None:

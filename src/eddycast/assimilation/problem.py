@@ -7,17 +7,17 @@ from typing import Self
 
 import jax
 import numpy as np
-import scipy.optimize
+import scipy
 
 from eddycast.assimilation.batches import Starts, run_method
-from eddycast.assimilation.diagnostics import gaussian_scores
+from eddycast.assimilation.diagnostics import Fit, gaussian_scores
 from eddycast.assimilation.model import StateSpaceModel
 from eddycast.assimilation.observations import Observations
 from eddycast.assimilation.posterior import Method, Posterior
 from eddycast.dynamics.gaussian import diagonal_of
 from eddycast.dynamics.keys import Purpose
 from eddycast.errors import EddycastError, unknown_name
-from eddycast.progress import task
+from eddycast.progress import say, task
 
 _WIDEST_FACTOR, _RUNS_PER_UNKNOWN = 1e6, 25
 
@@ -53,11 +53,10 @@ class Problem:
 
     def noise_factors(self, names: Collection[str]) -> dict[str, float]:
         """The factors on "Q", "R" or both at which the method's likelihood is greatest."""
-        stated = {"Q": self.model.transition.noise_variance, "R": self.error_variances()}
         for name in names:
-            if name not in stated:
-                raise unknown_name("noise to estimate", name, stated)
-            if not np.any(stated[name]):
+            if name not in ("Q", "R"):
+                raise unknown_name("noise to estimate", name, ("Q", "R", "none"))
+            if name not in self.adjustable_noises():
                 raise EddycastError(f"{name} is zero; give its noise_variance a first guess")
         most, runs = _RUNS_PER_UNKNOWN * len(names), 0
 
@@ -78,8 +77,36 @@ class Problem:
             )
         return dict(zip(names, np.exp(best.x).tolist(), strict=True))
 
-    def withheld_scores(self, share: float) -> dict[str, float]:
-        """How well a run that lacks a random share of the observations predicts them."""
+    def adjustable_noises(self) -> list[str]:
+        stated = {"Q": self.model.transition.noise_variance, "R": self.error_variances()}
+        return [name for name, variance in stated.items() if np.any(variance)]
+
+    def solve_fitting(
+        self, noises: Collection[str] | None
+    ) -> tuple[Self, dict[str, float], Posterior]:
+        """The problem with these noises estimated, their factors, and its posterior.
+
+        With None, the stated noise stands unless the innovations contradict it and an estimate
+        makes them sound. A diverged filter is not passed off as one with noisy observations.
+        """
+        if noises is None:
+            posterior = self.solve()
+            fit = Fit.of(posterior, self.observations)
+            if fit.contradicts_noise and math.isfinite(fit.autocorrelation):
+                say("The innovations contradict the stated noise")
+                fitted = self.solve_fitting(self.adjustable_noises())
+                if Fit.of(fitted[2], self.observations).sound:
+                    return fitted
+            return self, {}, posterior
+        factors = self.noise_factors(noises) if noises else {}
+        problem = self.scaled(**factors)
+        return problem, factors, problem.solve()
+
+    def withheld_scores(self, share: float, full: Posterior) -> dict[str, float]:
+        """How well a run that lacks a random share of the observations predicts them.
+
+        Those that the `full` run rejected are not scored.
+        """
         values = self.observations.values
         hidden = (
             np.random.default_rng([self.seed, Purpose.OBSERVATION]).random(values.shape) < share
@@ -87,6 +114,8 @@ class Problem:
         rest = replace(self.observations, values=np.where(hidden, np.nan, values))
         with task("Scoring withheld observations", 1):
             estimate = replace(self, observations=rest).solve().estimate
+        if full.innovations is not None:
+            hidden &= np.asarray(full.innovations.used)
         fitted, truth = self.observations.read(estimate.signal), np.where(hidden, values, np.nan)
         variance = np.asarray(estimate.fitted_variance) + self.error_variances()
         return gaussian_scores(np.asarray(fitted), variance, truth)

@@ -1,5 +1,6 @@
 """Observations from arrays and tables, before any model gives them a clock or a grid."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from eddycast.data.observations_table import DATE_UNITS, LABELS, as_numbers, rea
 from eddycast.errors import EddycastError, unknown_name
 
 ObservationSource: TypeAlias = Source | pd.DataFrame
-MOST_VALUES = 500_000_000
+MOST_VALUES = 100_000_000
 _TEXT = (".csv", ".tsv", ".txt")
 
 
@@ -182,8 +183,17 @@ def _from_frame(
     if long:
         values, positions = slots("value"), {key: slots(key) for key in others}
         names = slots("variable", empty="") if "variable" in frame else np.array([[[""]]])
-        values[~np.isin(names, asked) & bool(asked) & np.isfinite(values)] = np.nan
+        for key in asked:
+            if key not in names:
+                raise unknown_name(f"variable of {name}", key, filter(None, np.unique(names)))
+        if asked:
+            values, names = (
+                np.where(np.isin(names, asked), *x) for x in ((values, np.nan), (names, ""))
+            )
     else:
+        numbered = [re.fullmatch(r"(\D*)(\d+)", key) for key in others]
+        if not asked and all(numbered) and len({each[1] for each in numbered if each}) == 1:
+            others = [each[0] for each in sorted(filter(None, numbered), key=lambda m: int(m[2]))]
         values, positions, names = slots(*others), {}, np.array(others, str)[None, None]
     return Record(
         name,

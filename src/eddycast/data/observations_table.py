@@ -72,7 +72,7 @@ def as_numbers(frame: pd.DataFrame, name: str, keep: Sequence[str]) -> tuple[pd.
     if keep:
         frame = frame[[*frame.columns.intersection(["time", "member", "error"]), *keep]]
     times = frame["time"]
-    dated = times.dtype.kind == "M" or (times.astype(str).str.match(r"\d{4}-\d\d").all())
+    dated = times.dtype.kind == "M" or (times.astype(str).str.match(r"\d{4}-\d\d").any())
     for column in frame.columns.difference(LABELS):
         cells = frame[column]
         if column == "time" and dated:
@@ -83,6 +83,9 @@ def as_numbers(frame: pd.DataFrame, name: str, keep: Sequence[str]) -> tuple[pd.
         else:
             numbers = pd.to_numeric(cells.astype(str).str.replace("−", "-"), errors="coerce")
         faults = ~np.isfinite(numbers)
+        if "value" in frame and column not in _KNOWN and faults.all():
+            del frame[column]  # a station's name or a remark
+            continue
         if column != "time" and faults.any():
             faults &= ~(cells.isna() | cells.astype(str).str.lower().isin(_MISSING))
         if faults.any():

@@ -175,8 +175,8 @@ class _UserSampler(_UserSystem):
 def user_system(function: Function) -> type[System]:
     """The system that steps by `function(state, ...)`.
 
-    Arguments named `time`, `interval`, `key` and `rng` are supplied. Others with a number as their
-    default are its parameters.
+    Arguments named `time`, `interval`, `key` and `rng` are supplied. Others with a float as their
+    default are its parameters; a whole number could be a count, which cannot vary.
     """
     step = load_function(function)
     name = function if isinstance(function, str) else getattr(step, "__name__", "function")
@@ -196,8 +196,7 @@ def user_system(function: Function) -> type[System]:
     own = {
         each.name: Setting(float(each.default), f"argument of {name}")
         for each in signature
-        if isinstance(each.default, Real) and not isinstance(each.default, bool)
-        if each.name not in _SUPPLIED
+        if isinstance(each.default, float) and each.name not in _SUPPLIED
     }
     if taken := sorted(own.keys() & settings.keys()):
         raise EddycastError(f"{name} has an argument {taken[0]}, which is a setting; rename it")

@@ -34,9 +34,13 @@ def assimilate(
         float, typer.Option(help="Reject values this many standard deviations off; 0 keeps all.")
     ] = 5.0,
     estimate: Annotated[
-        str,
-        typer.Option(metavar="Q,R", help="Scale the model's or the observations' noise to fit."),
-    ] = "",
+        str | None,
+        typer.Option(
+            metavar="Q,R|none",
+            help="Scale the model's or the observations' noise to fit. By default, only if the "
+            "observations contradict it and the method is chosen for you or adapts its inflation.",
+        ),
+    ] = None,
     withhold: Annotated[
         float, typer.Option(metavar="SHARE", help="Also run without this share, and score it.")
     ] = 0.0,

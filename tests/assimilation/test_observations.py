@@ -1,0 +1,118 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from eddycast import EddycastError, assimilate
+from eddycast.assimilation.alignment import align
+from eddycast.assimilation.emission import Selection
+from eddycast.data.layout import Axis, Layout, Variable
+from eddycast.data.observations import read_record
+from eddycast.systems.maps import site_layout
+
+TIDY = np.array([[[1.5, 2], [np.nan, 3], [3, -4]]])
+
+
+def aligned(source, layout=None, **options):
+    layout = layout or site_layout(2, 1.0)
+    emission = Selection(np.ones(()), int(np.prod(layout.shape)))
+    return align(read_record(source, **options), layout, emission)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text):
+        (tmp_path / "seen.csv").write_bytes(text.encode())
+        return tmp_path / "seen.csv"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,a,b\n0,1.5,2\n1,,3\n2,3,-4\n",
+        "\ufeffWinds, as read\r\n\r\nTime;a;b;\r\n0;1,5;2;\r\n;;;\r\n2;3;−4;\r\n1;NA;3;\r\n",
+        "x10,time,x9\n2,0,1.5\n3,1,\n-4,2,3\n",
+        ",time,a,b\n0,0,1.5,2\n1,1,nan,3\n2,2,3,-4\n",
+        'date\ta\tb\n2024-02-28\t"1.5"\t2\n2024-02-29\t\t3\n2024-03-01\t3\t-4\n',
+        "time, position, value\n2,1,-4\n0,0,1.5\n0,1,2\n1,1,3\n2,0,3\n",
+        "time,station,site,value\n0,A,0,1.5\n0,B,1,2\n1,B,1,3\n2,A,0,3\n2,B,1,-4\n",
+        "member,time,site,value\nA,0,0,1.5\nA,0,1,2\nA,1,0,\nA,1,1,3\nA,2,0,3\nA,2,1,-4\n",
+    ],
+)
+def test_tables_as_people_save_them(text, saved):
+    assert_array_equal(aligned(saved(text)).values, TIDY)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("0,1,2\n1,2,3\n", "no header with 'time'"),
+        ("time,a,b\n", "no rows"),
+        ("time,a,b\n0,1,2\n1,two,3\n", "'two' on line 3"),
+        ("time,a,b\n0,1,2\n1,inf,3\n", "'inf' on line 3"),
+        ("time,a,b\n0,1,5,2\n", "line 2 .* more cells"),
+        ("time,a,b\n01/02/2024,1,2\n", "date as 2024-01-31"),
+        ("time,a,b\n0,1,2\n0,2,3\n", "line 3 .* repeats a time"),
+        ("time,a,b\n0,1,2\n1.4,2,3\n", "time 1.4 .* not a whole number"),
+        ("time,a,b\n0,1,2\n1,1,2\n1e12,2,3\n", "the most is"),
+        ("time,a,b,c\n0,1,2,3\n", "3 values a time and the model emits 2"),
+        ("time,position,value\n0,2,1\n", "site = 2"),
+        ("time,position,value\n0,,1\n", "site = nan"),
+        ("time,position,value,error\n0,0,1,-1\n", "negative"),
+        ("member,time,a,b\n0,0,1,2\n1,5,1,2\n", "begin at different times"),
+    ],
+)
+def test_faults_in_tables_are_named(text, cause, saved):
+    with pytest.raises(EddycastError, match=cause):
+        aligned(saved(text))
+
+
+def test_arrays_in_any_order_with_marked_gaps(tmp_path):
+    data = xr.DataArray(TIDY[0], {"time": [0, 1, 2], "site": [0, 1]}, name="x")
+    untidy = data.T[::-1, ::-1].fillna(-9999).assign_attrs(missing_value=-9999.0)
+    untidy.to_netcdf(tmp_path / "seen.nc")
+    assert_array_equal(aligned(tmp_path / "seen.nc").values, TIDY)
+    assert_array_equal(aligned(data.isel(site=[1])).values, TIDY * [np.nan, 1])
+    assert_array_equal(aligned(data.isel(site=1)).values, TIDY * [np.nan, 1])
+    assert_array_equal(aligned(data.to_pandas()).values, TIDY)
+    table = xr.Dataset.from_dataframe(data.to_dataframe("value").reset_index())
+    assert_array_equal(aligned(table).values, TIDY)
+
+
+@given(st.floats(0, 4), st.floats(-20, 20), st.sampled_from(["u", "v"]))
+def test_a_value_off_the_grid_reads_the_field_between_its_neighbours(y, x, variable):
+    grid = (Axis("y", (0.0, 1.0, 4.0)), Axis("x", (0.0, 2.0, 4.0, 6.0), {"modulo": 8.0}))
+    layout, along_x = Layout((Variable("u"), Variable("v")), grid, 1.0), np.array([1, 5, 2, 7])
+    field = np.array([1, -2])[:, None, None] * np.outer([1, 2, 5], along_x)
+    table = pd.DataFrame({"time": [0], "x": x, "y": y, "variable": variable, "value": 0.0})
+    read = aligned(table, layout).read(field.reshape(1, 1, -1))
+    expected = (
+        {"u": 1, "v": -2}[variable] * (1 + y) * np.interp(x, grid[1].values, along_x, period=8)
+    )
+    assert read.item() == pytest.approx(expected, abs=0.02)
+
+
+def test_moving_sites_with_their_own_errors_give_the_exact_answer(walk, exact):
+    rows = [(0, 0.25, 1, 2), (0, 1, 2, 2), (0, 1, 3, 2), (3, 0.5, 4, 2)]
+    table = pd.DataFrame(rows, columns=["time", "position", "value", "error"])
+    table.loc[len(table)] = 1, 0, np.nan, np.nan
+    result = assimilate(table, walk(R=99))
+    values, H = np.full((4, 3), np.nan), np.zeros((4, 3, 2))
+    values[0], values[3, 0] = (1, 2, 3), 4
+    H[0], H[3, 0] = [[0.75, 0.25], [0, 1], [0, 1]], (0.5, 0.5)
+    mean, variance, _ = exact(values, H=H, R=4)
+    assert_allclose(result.state_mean[0], mean)
+    assert_allclose(result.state_variance[0], variance)
+
+
+def test_an_outlier_is_rejected_but_a_lasting_jump_is_followed(walk, array):
+    spike = assimilate(array([[1, 2], [2, 500], [3, 4]]), walk())
+    gap = assimilate(array([[1, 2], [2, np.nan], [3, 4]]), walk())
+    assert_allclose(spike.state_mean, gap.state_mean)
+    jump = assimilate(array([[1, 2], [500, 500], [500, 500]]), walk())
+    assert jump.rejected[0].sum("site").values.tolist() == [0, 2, 0]
