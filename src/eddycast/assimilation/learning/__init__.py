@@ -1,0 +1,1 @@
+"""Learn the unknown parts of a state-space model from observations alone."""
