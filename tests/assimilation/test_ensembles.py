@@ -178,6 +178,8 @@ def test_an_emulator_as_the_transition_with_its_parameter_unknown(summary, tmp_p
     )
     truth = runs(0.75, seed=1)
     seen = truth.x + np.random.default_rng(0).normal(size=truth.x.shape)
+    local = assimilate(seen, tmp_path / "model.toml", radius=1, truth=truth, seed=0)
+    assert summary(local)["truth"]["rmse"] == pytest.approx(0.755, rel=0.1)
     result = assimilate(seen, tmp_path / "model.toml", members=100, truth=truth, seed=0)
     assert summary(result)["parameters"]["coefficient"]["mean"] == pytest.approx(0.75, abs=0.12)
     assert summary(result)["truth"]["rmse"] == pytest.approx(0.755, rel=0.07)  # Kalman's

@@ -33,8 +33,6 @@ def run_method(
     room = _NUMBERS_PER_TILE["cpu" if on_cpu else "other"]
     most = max(room // working_numbers(method, model, observations), 1)
     size = -(-sequences // (-(-sequences // (most * workers)) * workers))
-    inputs = method, model, observations, starts
-    method, model, observations, starts = cast_floats(inputs, method.precision)
 
     def work(first: int) -> Posterior:
         # The last tile repeats a sequence rather than compile for another size.
@@ -64,6 +62,9 @@ def _run_tile(
     keys: PRNGKeyArray,
     starts: Starts | None,
 ) -> Posterior:
+    inputs = method, model, sequences, starts
+    method, model, sequences, starts = cast_floats(inputs, method.precision)
+
     def run(sequence: Observations, key: PRNGKeyArray, start: np.ndarray | None) -> Posterior:
         own = model if start is None else replace(model, initial=Initial.from_states(start))
         return method(own, sequence, key)

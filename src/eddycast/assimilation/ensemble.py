@@ -1,7 +1,7 @@
 """The ensemble Kalman filters: one cycle of forecast, update and inflation."""
 
-import math
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import equinox as eqx
@@ -19,6 +19,8 @@ from eddycast.assimilation.observations import Observations
 from eddycast.assimilation.posterior import Estimate, Innovations, Method, Posterior
 from eddycast.assimilation.screening import Screen
 from eddycast.dynamics.gaussian import diagonal_of
+
+Change = Callable[[States], States]
 
 
 class Cycle(NamedTuple):
@@ -78,12 +80,17 @@ class InflatedMethod(EnsembleMethod):
         """The first carry, and two keys for each row."""
         keys = jax.random.split(key, (rows + 1, 2))
         states = model.initial.sample(keys[0, 0], self.members)
-        start = Cycle(states, Screen.at_start(states), Inflation.at_start(states, self.regions))
+        inflation = Inflation.at_start(self.frame(model)[0](states), self.regions)
+        start = Cycle(states, Screen.at_start(states), inflation)
         return start, keys[1:]
 
     @property
     def regions(self) -> int:
         return 1
+
+    def frame(self, model: StateSpaceModel) -> tuple[Change, Change]:
+        """Into the coordinates in which members are updated, and back."""
+        return (lambda states: states,) * 2
 
     def factor(
         self, model: StateSpaceModel, inflation: Inflation, whitened: Whitened, row: Observations
@@ -96,20 +103,22 @@ class InflatedMethod(EnsembleMethod):
 class EnsembleKalman(InflatedMethod):
     def run(self, model: StateSpaceModel, sequence: Observations, key: PRNGKeyArray) -> Posterior:
         start, keys = self.begin(model, len(sequence.times), key)
+        enter, leave = self.frame(model)
 
         def cycle(carry: Cycle, step: tuple[Array, Observations, Array]) -> tuple[Cycle, tuple]:
             index, row, (noise_key, update_key) = step
             forecast = self.forecast(model, carry.states, index, row, noise_key)
             screen, innovations, whitened = self.confront(model, forecast, row, carry.screen)
+            forecast = enter(forecast)
             states, fit = self.update(model, forecast, whitened, row, update_key)
             states = model.transition.bounded(states)
-            estimate = summarise(model, states, row)
+            estimate = summarise(model, leave(states), row)
             inflation, factor = self.factor(model, carry.inflation, whitened, row)
             inflation, states = inflation.apply(forecast, states, factor)
             if self.rotate:
                 states = jnp.where(innovations.used.any(), rotated(states), states)
             outputs = estimate, innovations.adding(fit), factor.mean()
-            return Cycle(states, screen, inflation), outputs
+            return Cycle(leave(states), screen, inflation), outputs
 
         last, (estimate, innovations, factors) = jax.lax.scan(
             cycle, start, (jnp.arange(len(keys)), sequence, keys)
@@ -166,7 +175,7 @@ class LocalFilter(EnsembleKalman):
         row: Observations,
         key: Array,
     ) -> tuple[States, Array]:
-        places, own = _places(model, row), math.prod(model.transition.shape)
+        places, own = _places(model, row), states.shape[1] - len(model.transition.estimated)
         states = analysis.local_update(states, whitened, places, self.near, own)
         return states, analysis.marginal_log_likelihood(whitened)
 
@@ -174,14 +183,17 @@ class LocalFilter(EnsembleKalman):
     def regions(self) -> int:
         return self.near.sites
 
+    def frame(self, model: StateSpaceModel) -> tuple[Change, Change]:
+        return model.transition.onto_grid, model.transition.off_grid
+
     def factor(
         self, model: StateSpaceModel, inflation: Inflation, whitened: Whitened, row: Observations
     ) -> tuple[Inflation, Array]:
         places, terms = _places(model, row), evidence_for_inflation(whitened)
         evidence = self.near.map(lambda sums: sums, terms, places)
         inflation, factor = inflation.adapt(evidence, self.members, self.inflation)
-        on_grid = jnp.tile(factor, math.prod(model.transition.shape) // self.regions)
         parameters = jnp.full(len(model.transition.estimated), factor.mean())
+        on_grid = jnp.tile(factor, (len(inflation.ceiling) - len(parameters)) // self.regions)
         return inflation, jnp.concatenate([on_grid, parameters])
 
 

@@ -17,6 +17,7 @@ from eddycast.assimilation.observations import Observations
 from eddycast.assimilation.particle import ParticleFilter
 from eddycast.assimilation.posterior import Method
 from eddycast.dynamics.gaussian import diagonal_of
+from eddycast.emulators.fitted import Fitted
 from eddycast.errors import EddycastError, require_count, unknown_name
 
 _GAUSSIAN = [
@@ -137,7 +138,10 @@ def _local(
     obstacle = _obstacle_to_localising(model)
     need(obstacle is None, obstacle, "etkf")
     layout = model.transition.layout
-    flags: dict = {"members": 20} | tuning.given("letkf", "inflation", "rotate", "radius")
+    stochastic = model.transition.hidden_shape or model.transition.noise_variance is not None
+    flags: dict = {"members": 40 if stochastic else 20} | tuning.given(
+        "letkf", "inflation", "rotate", "radius"
+    )
     counts = np.isfinite(observations.values).sum(-1)
     density = (
         max(counts.sum(), 1) / max(int(np.count_nonzero(counts)), 1) / math.prod(layout.shape[1:])
@@ -153,7 +157,7 @@ def _obstacle_to_localising(model: StateSpaceModel) -> str | None:
         return "observations that lie at sites, not a matrix or a function of the state"
     if model.emission.noise_variance.ndim == 2:
         return "uncorrelated observation errors"
-    if transition.hidden_shape and transition.shape[-1] != math.prod(transition.layout.shape[1:]):
+    if transition.hidden_shape and not isinstance(transition.dynamics, Fitted):
         return "a state that lies on the grid of what is seen"
     return None
 
@@ -161,6 +165,10 @@ def _obstacle_to_localising(model: StateSpaceModel) -> str | None:
 def _ensemble_default(model: StateSpaceModel) -> str:
     layout = model.transition.layout
     spatial = any(axis.period for axis in layout.grid) or math.prod(layout.shape[1:]) > 200
+    if (
+        model.transition.hidden_shape
+    ):  # an emulator's members are cheap, and its errors far-reaching
+        spatial = math.prod(layout.shape[1:]) > 512
     return "letkf" if spatial and _obstacle_to_localising(model) is None else "etkf"
 
 

@@ -146,9 +146,25 @@ class Transition(eqx.Module):
         return jax.lax.fori_loop(0, intervals, advance, states)
 
     def bounded(self, states: States) -> States:
-        for at, (_, least, most) in enumerate(self.estimated, math.prod(self.shape)):
+        for at, (_, least, most) in enumerate(self.estimated, -len(self.estimated)):
             states = states.at[:, at].set(jnp.clip(states[:, at], least, most))
         return states
+
+    def onto_grid(self, states: States) -> States:
+        """With an emulator's history as fields, whatever coordinates it keeps it in."""
+        return self._converted(states, self.shape, lambda f, state: jax.vmap(f.field_of)(state))
+
+    def off_grid(self, states: States) -> States:
+        window = (self.dynamics.history, len(self.layout.names), -1)
+        return self._converted(states, window, lambda f, window: f.state_of(window))
+
+    def _converted(self, states: States, shape: tuple[int, ...], function: Callable) -> States:
+        if not self.hidden_shape:
+            return states
+        own, parameters = jnp.split(states, [states.shape[1] - len(self.estimated)], axis=1)
+        own = own.reshape(len(states), *shape)
+        own = self._natively(jax.vmap(function, in_axes=(None, 0)), own).reshape(len(states), -1)
+        return jnp.concatenate([own.astype(states.dtype), parameters], axis=1)
 
     def as_dynamics(self) -> Dynamics:
         """For ensembles that carry every parameter beside the state, as `forecast` does."""
@@ -206,6 +222,4 @@ class StateSpaceModel(eqx.Module):
 
 
 def cast_floats(tree: Result, dtype: type) -> Result:
-    return jax.tree.map(
-        lambda x: x.astype(dtype, copy=False) if eqx.is_inexact_array(x) else x, tree
-    )
+    return jax.tree.map(lambda x: x.astype(dtype) if eqx.is_inexact_array(x) else x, tree)
