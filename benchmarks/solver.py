@@ -89,13 +89,11 @@ def main():
         for members in (1, 16, 32):
             rates[members] = on_cores(cores[:1], ours, start, members, 2 * work // members)
             best = peers[1] if members == 1 else max(peers.values())
-            print(
-                f"ours, 1 core, {members} members: {rates[members]:.2f} ({rates[members] / best:.1f}x)"
-            )
+            ratio = rates[members] / best
+            print(f"ours, 1 core, {members} members: {rates[members]:.2f} ({ratio:.1f}x exponax)")
         together = on_cores(cores, ours, start, 32, 2 * work // 32)
-        print(
-            f"ours, {len(cores)} cores, 32 members: {together:.2f} ({together / rates[32]:.2f}x one core)"
-        )
+        ratio = together / rates[32]
+        print(f"ours, {len(cores)} cores, 32 members: {together:.2f} ({ratio:.2f}x one core)")
 
 
 if __name__ == "__main__":

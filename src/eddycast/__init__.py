@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from eddycast.api.plot import plot as plot
     from eddycast.api.simulate import simulate as simulate
     from eddycast.api.train import train as train
+    from eddycast.api.tune import tune as tune
     from eddycast.api.verify import verify as verify
     from eddycast.studies.demo import demo as demo
     from eddycast.studies.reproduce import reproduce as reproduce
@@ -37,6 +38,7 @@ _HOMES = {
     "reproduce": "studies.reproduce",
     "simulate": "api.simulate",
     "train": "api.train",
+    "tune": "api.tune",
     "verify": "api.verify",
 }
 

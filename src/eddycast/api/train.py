@@ -56,8 +56,7 @@ def train(
         overwrite: Replace a finished `out`, or a different unfinished one.
     """
     budget = Budget(updates, minutes)
-    source = None if from_model is None else _fine_tunable(load_model(from_model), architecture)
-    kind = type(source) if source else architecture_named(architecture or "local")
+    kind, source = architecture_and_source(architecture, from_model)
     given = dict(settings or {})
     reflection = given.pop("reflection", None)
     chosen = settings_for(kind, given, source)
@@ -95,13 +94,18 @@ def train(
     return model
 
 
-def _fine_tunable(model: Emulator, architecture: str | None) -> Network:
+def architecture_and_source(
+    architecture: str | None, from_model: PathLike | Emulator | None
+) -> tuple[type[Fitted], Network | None]:
+    if from_model is None:
+        return architecture_named(architecture or "local"), None
+    model = load_model(from_model)
     name = model.describe().get("architecture")
     if not isinstance(model, Network):
         raise EddycastError(f"a {name} model cannot be fine-tuned; train without --from")
     if architecture not in (None, name):
         raise EddycastError(f"the model is {name}, not {architecture}; leave out --architecture")
-    return model
+    return type(model), model
 
 
 def _origin(data: Trajectories, source: Network | None) -> dict[str, Any]:

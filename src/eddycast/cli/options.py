@@ -34,6 +34,10 @@ Period = Annotated[str | None, typer.Option(metavar="A:B", help="Use only times 
 Variables = Annotated[
     list[str] | None, typer.Option("--variable", metavar="NAME", help="A variable to use.")
 ]
+Architecture = Annotated[
+    str | None, typer.Option(help="local (the default), transformer or linear.")
+]
+From = Annotated[str | None, typer.Option("--from", metavar="MODEL", help="A model to fine-tune.")]
 
 
 def assignments(pairs: list[str] | None) -> dict[str, str]:

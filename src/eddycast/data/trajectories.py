@@ -58,9 +58,13 @@ def read_trajectories(
         raise EddycastError("no data was given; name at least one file")
     files = [label(source, variables, period) for source in sources]
     segments: list[Segment] = []
-    incomplete = runs = 0
+    incomplete, runs, grid = 0, 0, files[0].layout.grid
     for file in files:
         files[0].layout.require_fit(file.layout, files[0].name, file.name)
+        if [a.period is None for a in file.layout.grid] != [a.period is None for a in grid]:
+            raise EddycastError(
+                f"only one of {files[0].name} and {file.name} is periodic; give both a modulo"
+            )
         values = file.values()
         complete = np.isfinite(values).reshape(*values.shape[:2], -1).all(axis=-1)
         incomplete += int((~complete).sum())

@@ -80,7 +80,7 @@ def _begin(folder: Path, job: dict[str, Any], seed: int | None, overwrite: bool)
                 "repeat that command to finish it, or add --overwrite to discard it"
             )
         for path in _saved_work(folder):
-            path.unlink()
+            (shutil.rmtree if path.is_dir() else Path.unlink)(path)
     wanted["seed"] = resolve_seed(seed)
     with replacing(folder / _JOB) as temporary:
         temporary.write_text(json.dumps(wanted, indent=1))

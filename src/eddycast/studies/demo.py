@@ -98,9 +98,10 @@ def _introduction() -> str:
     betas = ", ".join(f"{beta:g}" for beta in SIZE.training_betas)
     return (
         f"Beta-plane turbulence was simulated on a {SIZE.n}² grid at β = {betas}, for "
-        f"{SIZE.training_steps} snapshots each. An emulator of the zonal-mean wind U(y) was trained "
-        f"on those runs for {60 * SIZE.minutes:.0f} seconds. Here it meets {SIZE.unseen_runs} new "
-        f"runs of the solver at β = {SIZE.unseen_beta:g}, a value that it never saw.\n\n"
+        f"{SIZE.training_steps} snapshots each. An emulator of the zonal-mean wind U(y) was "
+        f"trained on those runs for {60 * SIZE.minutes:.0f} seconds. Here it meets "
+        f"{SIZE.unseen_runs} new runs of the solver at β = {SIZE.unseen_beta:g}, a value that it "
+        "never saw.\n\n"
         "The forcing is random, so the two part ways in detail and should agree in their "
         "statistics. Runs this short leave wide error bars on the climate."
     )

@@ -9,12 +9,8 @@ from eddycast.cli import options
 def train(
     data: Annotated[list[Path], typer.Argument(help="Trajectory files.")],
     out: options.Out,
-    architecture: Annotated[
-        str | None, typer.Option(help="local (the default), transformer or linear.")
-    ] = None,
-    from_model: Annotated[
-        str | None, typer.Option("--from", metavar="MODEL", help="A model to fine-tune.")
-    ] = None,
+    architecture: options.Architecture = None,
+    from_model: options.From = None,
     minutes: Annotated[float | None, typer.Option(help="Time to take, on the clock.")] = None,
     updates: Annotated[int | None, typer.Option(help="Updates to make; repeats exactly.")] = None,
     variables: options.Variables = None,
