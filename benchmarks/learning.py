@@ -8,12 +8,16 @@ Every score is on sequences that training never saw. `eddycast reproduce dmm` ha
 import sys
 import time
 import warnings
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from assimilation_speed import race, show
 
 import eddycast
+from eddycast.assimilation.model_file import ModelFile
+from eddycast.studies import dmm
 
 
 def blur(x):
@@ -60,7 +64,9 @@ CASES = {
 def errors(observations, truth, model, **options):
     """The mean square error of the signal in each sequence, or in each tenth of a lone ring."""
     with warnings.catch_warnings(action="ignore"):
-        signal = eddycast.assimilate(observations, model, seed=0, **options)["signal_mean"]
+        signal = eddycast.assimilate(observations, model, estimate="none", seed=0, **options)[
+            "signal_mean"
+        ]
     squares = (signal.values - truth["x"].sel(time=signal["time"]).values) ** 2
     return squares.mean((1, 2)) if len(squares) > 1 else squares[0].T.reshape(10, -1).mean(1)
 
@@ -91,7 +97,34 @@ def compare(name, case, seed=0, **options):
     return learned
 
 
+def speed():
+    """The paper's 500 sequences. Ours is the whole of `eddycast.assimilate`."""
+    from dynamax import nonlinear_gaussian_ssm as peer
+
+    observations, one = dmm.twin(500, 0)[1], jnp.eye(20)
+    contenders = {}
+    for name, unknown in (("eddycast", "none"), ("with both learned", "transition,emission")):
+        # What the weights are makes no difference to the time.
+        learned = eddycast.learn(observations, dmm.MODEL, unknown=unknown, method="dmm", updates=8)
+        contenders[name] = partial(eddycast.assimilate, observations, learned, method="network")
+    step = partial(ModelFile.read(dmm.MODEL).transition().mean, time=0.0)
+    given = peer.ParamsNLGSSM(
+        2.341 * jnp.ones(20), 13.25 * one, step, 5 * one, lambda x: x, 5 * one
+    )
+
+    @jax.jit
+    @jax.vmap
+    def smooth(values):
+        result = peer.unscented_kalman_smoother(given, values, peer.UKFHyperParams(1, 2, 0))
+        return result.smoothed_means, jnp.diagonal(result.smoothed_covariances, axis1=1, axis2=2)
+
+    contenders["dynamax float32"] = lambda: jax.device_get(smooth(observations["x"].values))
+    show("the inference network and the unscented smoother", race(contenders, repeats=2))
+
+
 if __name__ == "__main__":
     for name, case in CASES.items():
         if name in sys.argv or len(sys.argv) == 1:
             compare(name, case)
+    if "speed" in sys.argv or len(sys.argv) == 1:
+        speed()

@@ -99,7 +99,13 @@ def learn(
         so_far, way = LearnedModel(plan, guesses, draft, {}), "network" if draft.network else None
         with show_progress(False), warnings.catch_warnings(action="ignore"):
             result = assimilate(
-                validation, so_far, method=way, truth=truth, variables=variables, seed=0
+                validation,
+                so_far,
+                method=way,
+                truth=truth,
+                estimate="none",
+                variables=variables,
+                seed=0,
             )
         summary = json.loads(result.attrs["summary"])
         names = {"truth": "state_rmse", "truth_signal": "signal_rmse"}

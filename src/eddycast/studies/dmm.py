@@ -30,8 +30,8 @@ _RANDOM_WALK = MODEL | {"transition": {"system": "linear", **_STEPPING}}
 _UNKNOWN = {1: "none", 2: "transition", 3: "emission", 4: "transition,emission"}
 _VARIANTS: dict[str, tuple[str, dict[str, int], int, tuple[int, ...]]] = {
     # The method, its settings, its updates, and the conditions that it runs under.
-    "dmm": ("dmm", {}, 4000, (1, 2, 3, 4)),
-    "plain": ("dmm", {"plain": 1}, 4000, (1, 2, 3, 4)),
+    "dmm": ("dmm", {}, 3000, (1, 2, 3, 4)),
+    "plain": ("dmm", {"plain": 1}, 6000, (1, 2, 3, 4)),
     "filter": ("filter", {}, 800, (4,)),
     "filter-random": ("filter", {"random_start": 1}, 800, (4,)),
 }
@@ -98,7 +98,7 @@ def twin(sequences: int, seed: int) -> tuple[xr.Dataset, xr.Dataset]:
 def _scores(
     truth: xr.Dataset, observations: xr.Dataset, model: Any, method: str
 ) -> dict[str, float]:
-    result = assimilate(observations, model, method=method, truth=truth, seed=0)
+    result = assimilate(observations, model, method=method, truth=truth, estimate="none", seed=0)
     state = json.loads(result.attrs["summary"])["truth"]
     return {
         "latent": state["rmse"],

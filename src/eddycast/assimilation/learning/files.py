@@ -7,7 +7,6 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from eddycast.assimilation.learning.draft import Draft
@@ -48,7 +47,9 @@ class LearnedModel:
         """As JSON values. `noise` holds the mean variances, at the prior's mean."""
         plan, model = self.plan, self.model
         with jax.enable_x64():
-            stepping = forecast_of(model.transition, jnp.asarray(model.initial.mean), jnp.zeros(()))
+            stepping = eqx.filter_jit(forecast_of)(
+                model.transition, model.initial.mean, np.zeros(())
+            )
         reading = np.asarray(model.emission.noise_variance)
         noise = {
             "Q": stepping.variance,

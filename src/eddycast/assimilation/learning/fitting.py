@@ -23,7 +23,7 @@ from eddycast.training.loop import Problem, optimise
 from eddycast.training.optimiser import Optimiser
 from eddycast.training.schedule import Budget, warm_cosine
 
-UPDATES = {"filter": 800, "dmm": 4000}
+_UPDATES = {"filter": 800, "dmm": 3000}  # on a ring; twice as many where sites share nothing
 _MOST_DENSE = {"filter": 200, "dmm": 2000}
 _SCORED_BATCHES, _REPLICAS = 24, 2
 
@@ -102,7 +102,7 @@ def fit(
         replicas,
     )
     if budget.updates is None and budget.minutes is None:
-        budget = replace(budget, updates=UPDATES[plan.method])
+        budget = replace(budget, updates=_UPDATES[plan.method] * (1 if plan.signal_radius else 2))
     with jax.enable_x64(double):
         untrained = validate(weights)
         best, log, skipped = optimise(problem, budget, seed, folder)

@@ -20,7 +20,7 @@ from eddycast.assimilation.posterior import Estimate, Method, Posterior
 from eddycast.dynamics.gaussian import GaussianMap, diagonal_of
 
 FEATURES = 3
-_DRAWS_PER_PATH = 5
+_DRAWS_PER_PATH, _NOISE_PERIOD = 5, 4099
 
 
 class Normal(NamedTuple):
@@ -54,12 +54,13 @@ class InferenceNetwork(Method):
         """Moments over mirrored pairs of paths, whose noise is the same for every sequence."""
         rows, size = _every_interval(sequence, model), model.transition.size
         messages = self.read(model, rows)
+        half = np.random.default_rng(0).normal(size=(self.paths // 2, _NOISE_PERIOD))
+        half /= np.sqrt((half**2).mean(0))
+        pool = jnp.asarray(np.concatenate([half, -half]), rows.values.dtype)
 
-        def fixed_noise(index: Array) -> Array:
-            own = jax.random.fold_in(jax.random.key(0), index)
-            half = jax.random.normal(own, (self.paths // 2, size), jnp.float32)
-            half /= jnp.sqrt((half**2).mean(0, keepdims=True))
-            return jnp.concatenate([half, -half]).astype(rows.values.dtype)
+        def noise(index: Array) -> Array:
+            first = index % _NOISE_PERIOD * (size % _NOISE_PERIOD or 1)
+            return pool[:, (first + jnp.arange(size)) % _NOISE_PERIOD]
 
         def summarise(row: Observations, states: Array, posterior: Normal) -> Estimate:
             signals = jax.vmap(model.signal)(states)
@@ -68,19 +69,17 @@ class InferenceNetwork(Method):
             return Estimate(posterior.mean.mean(0), variance, signals.mean(0), fitted)
 
         def advance(carry: tuple, step: tuple) -> tuple[tuple, Estimate]:
-            (previous, prior, _), (row, message, noise) = carry, step
+            (previous, prior, _), (row, message, index) = carry, step
             posterior = jax.vmap(self.combine, (None, 0, 0))(message, previous, prior)
-            states = posterior.mean + jnp.sqrt(posterior.variance) * noise
+            states = posterior.mean + jnp.sqrt(posterior.variance) * noise(index)
             following = jax.vmap(forecast_of, (None, 0, None))(model.transition, states, row.times)
             return (states, following, posterior), summarise(row, states, posterior)
 
         first = jax.tree.map(lambda x: jnp.tile(x, (self.paths, 1)), first_prior(model))
-        noise = jax.vmap(fixed_noise)(jnp.arange(len(rows.times)))
-        (*_, last), estimate = jax.lax.scan(
-            advance, (first.mean, first, first), (rows, messages, noise)
-        )
-        mean, variance = (jnp.tile(x, (_DRAWS_PER_PATH, 1)) for x in last)
-        final = mean + jnp.sqrt(variance) * jax.random.normal(key, mean.shape, mean.dtype)
+        steps = rows, messages, jnp.arange(len(rows.times))
+        (*_, last), estimate = jax.lax.scan(advance, (first.mean, first, first), steps)
+        fresh = jax.vmap(noise)(len(rows.times) + jnp.arange(_DRAWS_PER_PATH))
+        final = (last.mean[None] + jnp.sqrt(last.variance)[None] * fresh).reshape(-1, size)
         return Posterior(jax.tree.map(lambda x: x[:: sequence.stride], estimate), final)
 
     def lower_bound(

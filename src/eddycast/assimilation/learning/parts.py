@@ -14,6 +14,7 @@ from eddycast.dynamics.gaussian import Covariance, GaussianMap
 from eddycast.dynamics.interface import Parameters
 
 _BOUND = 20.0  # spreads from the centre; a network is never asked about states beyond it
+_STAGES = np.array([[0, 1 / 6, 0], [1 / 2, 1 / 3, 0], [1 / 2, 1 / 3, 0], [1, 1 / 6, 1]])
 
 
 class LearnedMap(GaussianMap):
@@ -38,18 +39,17 @@ class Flow(LearnedMap):
     substeps: int = eqx.field(static=True)
 
     def mean_step(self, state: Array, parameters: Parameters, time: Array) -> Array:
-        def slope(x: Array) -> Array:
-            return self.change / self.substeps * apply(self.wiring, self.tendency, x)
+        def stage(carry: tuple[Array, Array, Array], row: Array) -> tuple[tuple, None]:
+            (start, total, slope), (reach, weight, last) = carry, row
+            slope = apply(self.wiring, self.tendency, start + reach * slope)
+            slope *= self.change / self.substeps
+            total = jnp.clip(total + weight * slope, -_BOUND, _BOUND)
+            return (jnp.where(last, total, start), total, slope), None
 
-        def substep(_: Array, now: Array) -> Array:
-            first = slope(now)
-            second = slope(now + first / 2)
-            third = slope(now + second / 2)
-            moved = now + (first + 2 * (second + third) + slope(now + third)) / 6
-            return jnp.clip(moved, -_BOUND, _BOUND)
-
-        start = self.standardised(state)
-        return self.scale.restore(jax.lax.fori_loop(0, self.substeps, substep, start))
+        # As a loop, the stages compile in a fraction of the time.
+        start, stages = self.standardised(state), np.tile(_STAGES, (self.substeps, 1))
+        (end, _, _), _ = jax.lax.scan(stage, (start, start, start), stages.astype(start.dtype))
+        return self.scale.restore(end)
 
 
 class GatedTransition(LearnedMap):
