@@ -166,3 +166,22 @@ def test_a_killed_run_resumes_to_the_identical_result(cli, tmp_path, monkeypatch
         xr.load_dataset("run.nc"), simulate(members=3, steps=150, spin_up=0, seed=seed)
     )
     assert [path.name for path in tmp_path.iterdir()] == ["run.nc"]
+
+
+def test_a_start_may_have_its_dimensions_in_any_order(run):
+    going_on = eddycast.simulate("beta-plane", start=run.transpose(), at=7, steps=2, seed=1)
+    xr.testing.assert_equal(going_on["u"], run["u"][:, 8:10])
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda run: run.isel(restart=-1), "no whole state"),
+        (lambda run: run.drop_vars("noise_stream"), "no whole state"),
+        (lambda run: run.drop_vars("drag"), "lost its coordinate drag"),
+        (lambda run: run.assign(u=2 * run["u"]), "differs from its kept state"),
+    ],
+)
+def test_a_start_that_has_lost_a_part_is_refused(run, edit, cause):
+    with pytest.raises(EddycastError, match=cause):
+        eddycast.simulate("beta-plane", start=edit(run), steps=1)

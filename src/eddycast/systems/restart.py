@@ -25,11 +25,18 @@ class Restart:
     def __post_init__(self) -> None:
         dataset = self.start.file.dataset
         recorded = settings_of(dataset).get("system")
-        if recorded != self.kind.name or RESTART_STATE not in dataset:
+        whole = {RESTART_STATE, "noise_stream"} <= dataset.keys() and "restart" in dataset.dims
+        if recorded != self.kind.name or not whole:
             raise EddycastError(
                 f"{self.start.file.name} holds no whole state of {self.kind.name}; start from a "
                 f"file that `simulate {self.kind.name}` wrote"
             )
+        for name, setting in self.kind.settings.items():
+            if not setting.shared and name not in self.start.file.parameters:
+                raise EddycastError(
+                    f"{self.start.file.name} has lost its coordinate {name}; start from the run "
+                    "as it was written"
+                )
 
     @property
     def shared(self) -> dict[str, float]:
@@ -59,7 +66,7 @@ class Restart:
         field = dataset[RESTART_STATE].isel(
             member=self.start.rows, restart=kept, missing_dims="ignore"
         )
-        dimensions = ["member", *(name for name in field.dims if name != "member")]
+        dimensions = ["member", *sorted(str(name) for name in field.dims if name != "member")]
         states = field.variable.compute().set_dims(dimensions).to_numpy().copy()
         first_states = states.copy()
         ensemble = Ensemble(
@@ -80,6 +87,11 @@ class Restart:
         seen = outputs_of(ensemble.dynamics, ensemble.batch(np.arange(len(states)), states)).seen
         stored = self.start.windows(1)[:, 0]
         if not np.abs(seen - stored).max() <= _REPLAY_TOLERANCE * np.abs(stored).max():
+            if not steps:
+                raise EddycastError(
+                    f"snapshot {self.start.index} of {self.start.file.name} differs from its kept "
+                    "state, so one was edited; start from the run as it was written"
+                )
             nearest = int(np.searchsorted(self.start.file.times, dataset["restart"][kept]))
             raise EddycastError(
                 f"replaying {self.start.file.name} does not give its snapshot {self.start.index}, "
