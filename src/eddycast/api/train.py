@@ -8,7 +8,7 @@ from typing import Any
 from eddycast.api.models import load_model
 from eddycast.data.atomic import PathLike
 from eddycast.data.fingerprint import fingerprint
-from eddycast.data.netcdf import Source
+from eddycast.data.netcdf import Source, require_apart
 from eddycast.data.trajectories import Trajectories, read_trajectories
 from eddycast.data.workspace import workspace
 from eddycast.dynamics.keys import resolve_seed
@@ -56,6 +56,7 @@ def train(
         overwrite: Replace a finished `out`, or a different unfinished one.
     """
     budget = Budget(updates, minutes)
+    require_apart(out, data)
     kind, source = architecture_and_source(architecture, from_model)
     given = dict(settings or {})
     reflection = given.pop("reflection", None)

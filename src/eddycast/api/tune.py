@@ -9,7 +9,7 @@ from eddycast.api.models import load_model
 from eddycast.api.train import architecture_and_source, train
 from eddycast.data.atomic import PathLike
 from eddycast.data.fingerprint import fingerprint
-from eddycast.data.netcdf import Source
+from eddycast.data.netcdf import Source, require_apart
 from eddycast.data.trajectories import read_trajectories
 from eddycast.data.workspace import workspace
 from eddycast.emulators.files import read_emulator
@@ -54,6 +54,7 @@ def tune(
     import optuna
 
     require_count("trials", trials, 2, 10_000)
+    require_apart(out, data)
     kind, source = architecture_and_source(architecture, from_model)
     given = dict(settings or {})
     held = {"reflection": given.pop("reflection")} if "reflection" in given else {}

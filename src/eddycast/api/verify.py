@@ -9,7 +9,14 @@ import xarray as xr
 
 from eddycast.api.models import load_model
 from eddycast.data.atomic import PathLike, replacing, require_writable
-from eddycast.data.netcdf import Source, name_of, provenance, write_dataset
+from eddycast.data.netcdf import (
+    Source,
+    as_sources,
+    name_of,
+    provenance,
+    require_apart,
+    write_dataset,
+)
 from eddycast.data.trajectories import Trajectories
 from eddycast.dynamics.keys import resolve_seed
 from eddycast.emulators.interface import Emulator
@@ -59,10 +66,11 @@ def verify(
         count_jets: Compare the number of jets and the rate at which it changes too.
         max_snapshots: The most snapshots of the truth to read. By default, 2**26 values.
     """
+    require_apart(out, truth)
     path = None if out is None else _output(out, overwrite)
     seed, emulator = resolve_seed(seed), load_model(model)
     rival = None if baseline is None else load_model(baseline)
-    sources = [truth] if isinstance(truth, str) or not isinstance(truth, Sequence) else truth
+    sources = as_sources(truth)
     data, notes = read_truth(sources, emulator.layout, period, max_snapshots)
     if rival is not None:
         emulator.layout.require_fit(rival.layout, "the model", "the baseline")

@@ -4,15 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 
+import netCDF4
 import numpy as np
 import xarray as xr
 from jaxtyping import Bool, Float
 
 from eddycast.data.layout import Attributes, Axis, Layout, Variable
 from eddycast.data.netcdf import Source, name_of, open_dataset, settings_of
+from eddycast.data.times import SPACING_TOLERANCE, interval_of, rows_within
+from eddycast.data.times import read_period as read_period
 from eddycast.errors import EddycastError, unknown_name
 
-_SPACING_TOLERANCE = 0.01
+_NEVER_WRITTEN = netCDF4.default_fillvals["f8"]  # the same number in single precision
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,9 @@ class Labelled:
         except (OSError, RuntimeError) as error:
             raise EddycastError(f"{self.name} is damaged ({error}); give a whole copy") from error
         stacked = np.stack([field.set_dims(order).to_numpy() for field in fields], axis=2)
-        return stacked.astype(self.layout.dtype, copy=False)
+        stacked = stacked.astype(self.layout.dtype, copy=False)
+        stacked[stacked == _NEVER_WRITTEN] = np.nan
+        return stacked
 
 
 def label(
@@ -63,7 +68,9 @@ def label(
     if "time" not in dataset.dims:
         dimensions = ", ".join(map(str, dataset.dims)) or "none"
         raise EddycastError(f"{name} has no 'time' dimension (it has {dimensions}); rename one")
-    names = _state_variables(dataset, variables, name)
+    names = _state_variables(
+        dataset, [variables] if isinstance(variables, str) else variables, name
+    )
     single = [d for d in dataset[names[0]].dims if dataset.sizes[d] == 1]
     dataset = dataset.squeeze([d for d in single if d not in ("member", "time")])
     grid = [str(d) for d in dataset[names[0]].dims if d not in ("member", "time")]
@@ -76,8 +83,8 @@ def label(
         time_attributes=_plain(dataset["time"].attrs),
         dtype=np.result_type(np.float32, *(dataset[each].dtype for each in names)).name,
     )
-    if period is not None:
-        dataset = dataset.sel(time=read_period(period))
+    if period is not None and dataset.sizes["time"]:
+        dataset = dataset.isel(time=rows_within(dataset["time"], period, layout.interval))
     if not dataset.sizes["time"] or not dataset.sizes.get("member", 1):
         within = f" in the period {period}; choose another" if period else "; give other data"
         raise EddycastError(f"{name} has no snapshots{within}")
@@ -126,7 +133,7 @@ def _axis(coordinate: xr.DataArray, name: str) -> Axis:
     if "modulo" in attributes:
         period = attributes["modulo"]
         if isinstance(period, str) or not np.allclose(
-            np.diff(values), period / len(values), rtol=_SPACING_TOLERANCE, atol=0
+            np.diff(values), period / len(values), rtol=SPACING_TOLERANCE, atol=0
         ):
             raise EddycastError(
                 f"the {len(values)} points of {coordinate.name} in {name} do not evenly fill its "
@@ -136,29 +143,11 @@ def _axis(coordinate: xr.DataArray, name: str) -> Axis:
 
 
 def _interval(dataset: xr.Dataset, name: str, assumed: float | None) -> float:
-    times = dataset["time"].to_numpy().astype(float)
-    if len(times) < 2:
-        if known := assumed or settings_of(dataset).get("saved_interval"):
-            return float(known)
-        raise EddycastError(f"{name} has too few times to show its interval; give at least two")
-    gaps = np.diff(times)
-    multiples = np.round(gaps / gaps.min())
-    interval = float(gaps[multiples == 1].mean())
-    uneven = np.abs(gaps / interval - multiples) > _SPACING_TOLERANCE * multiples
-    if uneven.any():
-        raise EddycastError(
-            f"the times of {name} are uneven: {gaps[uneven][0]:g} apart after "
-            f"{times[:-1][uneven][0]:g}, against {gaps.min():g} elsewhere; resample them"
-        )
-    return interval
-
-
-def read_period(text: str) -> slice:
-    try:
-        first, last = (float(end) if end.strip() else None for end in text.split(":"))
-    except ValueError:
-        raise EddycastError(f"the period {text!r} is not two times; write it as A:B") from None
-    return slice(first, last)
+    if dataset.sizes["time"] > 1:
+        return interval_of(dataset["time"], name, assumed)
+    if known := assumed or settings_of(dataset).get("saved_interval"):
+        return float(known)
+    raise EddycastError(f"{name} has too few times to show its interval; give at least two")
 
 
 def _parameters(dataset: xr.Dataset, name: str) -> dict[str, np.ndarray]:

@@ -9,6 +9,20 @@ from eddycast.errors import EddycastError
 
 Attributes = dict[str, str | float]
 
+_SECONDS = {
+    spelling: seconds
+    for seconds, word, short in (
+        (1e-9, "nanosecond", "ns"),
+        (1e-6, "microsecond", "us"),
+        (1e-3, "millisecond", "ms"),
+        (1.0, "second", "s"),
+        (60.0, "minute", "min"),
+        (3600.0, "hour", "h"),
+        (86400.0, "day", "d"),
+    )
+    for spelling in (word, f"{word}s", short)
+}
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -59,6 +73,11 @@ class Layout:
     def shape(self) -> tuple[int, ...]:
         return (len(self.variables), *(len(axis.values) for axis in self.grid))
 
+    @property
+    def time_unit(self) -> str:
+        """Such as "days", or empty."""
+        return str(self.time_attributes.get("units", "")).partition(" since ")[0].strip()
+
     def require_fit(self, other: "Layout", this: str, that: str) -> None:
         """Refuse `other` unless it holds the same things. `this` and `that` name the two."""
         if other.names != self.names:
@@ -78,10 +97,13 @@ class Layout:
                     f"{ours.name} is in {units[1]} in {that} but in {units[0]} in {this}; "
                     "convert one of them"
                 )
-        if not np.isclose(other.interval, self.interval, rtol=1e-3, atol=0):
+        seconds = [_SECONDS.get(each.time_unit.lower(), 0) for each in (self, other)]
+        ratio = seconds[1] / seconds[0] if all(seconds) else 1
+        if not np.isclose(other.interval * ratio, self.interval, rtol=1e-3, atol=0):
+            said = [f"{each.interval:g} {each.time_unit}".strip() for each in (self, other)]
             raise EddycastError(
-                f"the interval of {that} is {other.interval:g} but that of {this} is "
-                f"{self.interval:g}; use data saved at the same interval"
+                f"the interval of {that} is {said[1]} but that of {this} is {said[0]}; "
+                "use data saved at the same interval"
             )
 
     def to_json(self) -> dict[str, Any]:

@@ -1,18 +1,20 @@
 """Open and write NetCDF files, and record what made them."""
 
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from eddycast.data.atomic import PathLike, replacing
-from eddycast.data.tensors import require_known_format
+from eddycast.data.tensors import file_format, require_known_format
 from eddycast.errors import EddycastError
 from eddycast.version import __version__
 
 FORMAT_VERSION = 1
+_PACKING = {"_FillValue", "missing_value", "scale_factor", "add_offset"}
 
 Source = PathLike | xr.Dataset | xr.DataArray
 """Data, as a file or in memory."""
@@ -30,18 +32,22 @@ def open_dataset(source: Source) -> xr.Dataset:
     if isinstance(source, xr.DataArray):
         source = source.to_dataset(name=source.name or "value")
     if isinstance(source, xr.Dataset):
-        if "time" not in source.coords:
-            return source
-        time = xr.conventions.encode_cf_variable(source["time"].variable)
-        return source.assign_coords(time=time)
+        return _as_if_read(source)
+    if not isinstance(source, str | os.PathLike):
+        raise EddycastError(
+            f"the data is of type {type(source).__name__}; give one file or one xarray object"
+        )
     path = Path(source).expanduser()
+    if path.is_dir():
+        raise EddycastError(f"{path} is a folder; give the name of a file")
     if not path.is_file():
         if path.with_name(path.name + ".partial").is_dir():
             raise EddycastError(f"{path} is unfinished; repeat the command that began it")
         raise EddycastError(f"there is no file {path}; check the name")
-    with path.open("rb") as file:
-        # The netCDF library reads the missing end of a truncated NetCDF 3 file as zeros.
-        engine = "scipy" if file.read(4) in (b"CDF\x01", b"CDF\x02") else "netcdf4"
+    if (stored_as := file_format(path)) == "safetensors":
+        raise EddycastError(f"{path} is a model and not data; give a NetCDF file in its place")
+    # The netCDF library reads the missing end of a truncated NetCDF 3 file as zeros.
+    engine = "scipy" if stored_as == "netcdf3" else "netcdf4"
     try:
         dataset = xr.open_dataset(
             path, engine=engine, decode_times=False, decode_timedelta=False, cache=False
@@ -50,6 +56,36 @@ def open_dataset(source: Source) -> xr.Dataset:
         raise EddycastError(f"{path} is truncated or is not NetCDF; give a whole copy") from error
     require_known_format(path, dataset.attrs.get("eddycast_format", 1), FORMAT_VERSION)
     return dataset
+
+
+def _as_if_read(dataset: xr.Dataset) -> xr.Dataset:
+    packed = {
+        name: field.variable.drop_encoding()
+        for name, field in dataset.data_vars.items()
+        if _PACKING & field.attrs.keys()
+    }
+    decoded = xr.decode_cf(xr.Dataset(packed), decode_times=False, decode_timedelta=False)
+    dataset = dataset.assign(decoded.variables)
+    if "time" not in dataset.coords:
+        return dataset
+    time = dataset["time"].variable
+    if time.dtype.kind in "mM" and time.isnull().any():
+        raise EddycastError(f"a time of {name_of(dataset)} is missing (NaT); drop that snapshot")
+    return dataset.assign_coords(time=xr.conventions.encode_cf_variable(time))
+
+
+def as_sources(data: Source | Sequence[Source]) -> Sequence[Source]:
+    return [data] if isinstance(data, str) or not isinstance(data, Sequence) else data
+
+
+def require_apart(out: PathLike | None, data: Source | Sequence[Source] | None) -> None:
+    """Refuse an output that would replace the data it is made from, even with `--overwrite`."""
+    if out is None or data is None or not (target := Path(out).expanduser()).exists():
+        return
+    for source in as_sources(data):
+        path = Path(name_of(source)).expanduser()
+        if path.exists() and target.samefile(path):
+            raise EddycastError(f"{out} is an input too, and would be lost; choose another --out")
 
 
 def provenance(kind: str, settings: Mapping[str, Any], seed: int | None) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """Pick from a file the members and the snapshot from which a run goes on."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ from jaxtyping import Float, Int
 
 from eddycast.data.fingerprint import fingerprint
 from eddycast.data.labels import Labelled
+from eddycast.data.times import rows_within
 from eddycast.errors import EddycastError, require_count
 
 
@@ -17,12 +19,17 @@ class Start:
     index: int
 
     @classmethod
-    def choose(cls, file: Labelled, member: int | None, at: int | None) -> "Start":
-        """All members and the last snapshot, unless told. Negative numbers count from the end."""
+    def choose(cls, file: Labelled, member: int | None, at: int | str | None) -> "Start":
+        """All members and the last snapshot, unless told. Negative numbers count from the end.
+
+        `at` may be a date, which means the last snapshot on it.
+        """
         members, indices = range(file.members), range(len(file.times))
         if member is not None:
             require_count(f"the member of {file.name}", member, -len(members), members[-1])
             members = range(members[member], members[member] + 1)
+        if isinstance(at, str):
+            at = _index(file, at)
         if at is not None:
             require_count(f"the snapshot of {file.name}", at, -len(indices), indices[-1])
         return cls(file, members, indices[-1 if at is None else at])
@@ -63,3 +70,13 @@ class Start:
     def describe(self, history: int) -> dict[str, object]:
         contents = fingerprint((self.windows(history), self.parameters))
         return {"index": self.index, "time": self.time, "fingerprint": contents}
+
+
+def _index(file: Labelled, at: str) -> int:
+    with suppress(ValueError):
+        return int(at)
+    with suppress(EddycastError):
+        rows = rows_within(file.dataset["time"], f"{at}:{at}", file.layout.interval)
+        if "-" in at[1:] and (on_date := range(len(file.times))[rows]):
+            return on_date[-1]
+    raise EddycastError(f"{file.name} has no snapshot at {at}; give an index, or one of its dates")

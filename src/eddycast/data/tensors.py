@@ -4,7 +4,7 @@ import json
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import safetensors
@@ -43,11 +43,26 @@ def write_tensors(
         temporary.write_bytes(safetensors.numpy.save(contiguous, metadata))
 
 
+def file_format(path: Path) -> Literal["netcdf3", "netcdf4", "safetensors"] | None:
+    """What a file's first bytes say that it is."""
+    with path.open("rb") as file:
+        head = file.read(10)
+    if head[:4] in (b"CDF\x01", b"CDF\x02"):
+        return "netcdf3"
+    if head[:4] in (b"CDF\x05", b"\x89HDF"):
+        return "netcdf4"
+    return "safetensors" if head[8:] == b'{"' else None
+
+
 def read_tensors(path: PathLike, kind: str | None = None) -> Tensors:
     """Read a file of `write_tensors`, and refuse it if it is damaged or of another `kind`."""
     path = Path(path).expanduser()
     if not path.is_file():
         raise EddycastError(f"there is no file {path}; check the name")
+    if file_format(path) in ("netcdf3", "netcdf4"):
+        raise EddycastError(
+            f"{path} is data and not a model; give a .safetensors file in its place"
+        )
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}

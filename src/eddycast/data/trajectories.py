@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-import xarray as xr
 from jaxtyping import Float
 
 from eddycast.data.fingerprint import fingerprint
 from eddycast.data.labels import Labelled, label
 from eddycast.data.layout import Layout
-from eddycast.data.netcdf import Source
+from eddycast.data.netcdf import Source, as_sources
 from eddycast.errors import EddycastError
 
 
@@ -50,11 +49,9 @@ def read_trajectories(
     """Read whole runs, and cut them wherever a snapshot is absent or incomplete.
 
     `variables` defaults to the state that the file declares, or else to those with the most
-    dimensions. `period` is "A:B", in the file's units of time, with both ends included.
+    dimensions. `period` is "A:B", as times or dates, with both ends included.
     """
-    if isinstance(sources, str | xr.Dataset | xr.DataArray) or not isinstance(sources, Sequence):
-        sources = [sources]
-    if not sources:
+    if not (sources := as_sources(sources)):
         raise EddycastError("no data was given; name at least one file")
     files = [label(source, variables, period) for source in sources]
     segments: list[Segment] = []
