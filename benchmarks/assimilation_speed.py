@@ -8,12 +8,13 @@ result, in double precision.
 """
 
 import multiprocessing
-import resource
+import re
 import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -131,7 +132,10 @@ def _cost(method, size, cycles):
     with warnings.catch_warnings(action="ignore"):
         run = partial(eddycast.assimilate, observations, model, method=method, seed=0)
         seconds = race({"": run}, repeats=1)[""][2]
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # `getrusage` would count the parent's peak too.
+    return seconds, int(
+        re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    ) / 1024
 
 
 def growth():

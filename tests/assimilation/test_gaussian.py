@@ -1,3 +1,4 @@
+import warnings
 from dataclasses import replace
 
 import jax
@@ -183,3 +184,12 @@ def test_noise_levels_are_recovered_and_withheld_values_are_covered(walk, array,
         assert scores["crps"] == pytest.approx(scores["spread"] / np.sqrt(np.pi), rel=0.1)
     with pytest.warns(UserWarning, match="add --estimate R"):
         assimilate(values, walk(R=20), method="kalman-smoother")
+
+
+@pytest.mark.parametrize("row", [[1.0, 0, 0], [0.3, -2, 1]])
+def test_sigma_points_survive_exact_observations(row, walk, array):
+    values = np.random.default_rng(0).normal(size=(300, 1)).cumsum(0) / 10
+    model = walk(R=0, emission={"matrix": [row]}, system="lorenz63", size=3, interval=0.01)
+    with warnings.catch_warnings(action="ignore"):  # these values are no run of the model
+        result = assimilate(array(values), model, method="unscented-smoother", outlier_threshold=0)
+    assert_allclose(result.signal_mean[0], values, atol=1e-8)

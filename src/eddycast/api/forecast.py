@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from eddycast.api.launches import Launch, load_transition
+from eddycast.api.models import shipped_start
 from eddycast.assimilation.sources import ModelSource
 from eddycast.data.atomic import PathLike
 from eddycast.data.fingerprint import fingerprint
@@ -22,7 +23,7 @@ from eddycast.systems.user import Function
 
 def forecast(
     model: ModelSource | Emulator,
-    start: Source,
+    start: Source | None = None,
     *,
     steps: int,
     members: int | None = None,
@@ -42,7 +43,8 @@ def forecast(
         model: An emulator, a model file in TOML, or what `learn` made.
         start: Trajectories on the model's grid. An emulator runs each at its own parameters.
             Or a result of `assimilate`: the members then take the draws of its final ensemble in
-            turn, with any parameters that it estimated.
+            turn, with any parameters that it estimated. A shipped model needs none: each member
+            then takes the shipped state that is nearest to its parameters.
         members: For each start. By default 1, or as many as a posterior has draws.
         system: The user's own step, for a model file.
         settings: Parameters to run at instead: a number, a list, or "A:B" to draw one per member.
@@ -57,11 +59,16 @@ def forecast(
     dynamics = transition.as_dynamics()
     names = dynamics.ranges if isinstance(dynamics, Emulator) else transition.parameters
     requests = read_requests(settings, dict.fromkeys(names, Setting(0, "")))
-    launch = Launch.read(start, transition, member, at, period)
+    launch = Launch.read(
+        shipped_start(model) if start is None else start, transition, member, at, period
+    )
     copies = launch.draws if members is None else members
 
     def plan(seed: int) -> Recording:
-        dealt = deal_members(copies, {}, np.arange(len(launch.members)), requests, seed)
+        starts = 1 if start is None else len(launch.members)
+        dealt = deal_members(copies, {}, np.arange(starts), requests, seed)
+        if start is None:
+            dealt = dealt._replace(starts=launch.nearest(dealt.parameters, len(dealt.starts)))
         draws = np.arange(len(dealt.starts)) % copies % launch.draws
         parameters = {name: rows[dealt.starts, draws] for name, rows in launch.parameters.items()}
         parameters |= dealt.parameters

@@ -88,6 +88,14 @@ class Launch:
         }
         return replace(launch, parameters=stated | found)
 
+    def nearest(self, parameters: Mapping[str, np.ndarray], members: int) -> np.ndarray:
+        """For each member, the start whose parameters are nearest; the first, if none are given."""
+        distances = np.zeros((members, len(self.members)), np.float32)
+        for name in parameters.keys() & self.parameters.keys():
+            own = self.parameters[name][:, 0]
+            distances += np.square((parameters[name][:, None] - own[None]) / (np.ptp(own) or 1))
+        return distances.argmin(axis=1)
+
     @classmethod
     def _of_trajectories(
         cls,

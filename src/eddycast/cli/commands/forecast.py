@@ -8,11 +8,14 @@ from eddycast.cli import options
 
 def forecast(
     model: Annotated[
-        str, typer.Argument(help="An emulator, a model file in TOML, or what `learn` wrote.")
+        str, typer.Argument(help="`jets`, an emulator, a model in TOML, or what `learn` wrote.")
     ],
-    start: Annotated[Path, typer.Option(help="Trajectories, or a result of `assimilate`.")],
     steps: options.Steps,
     out: options.Out,
+    start: Annotated[
+        Path | None,
+        typer.Option(help="Trajectories, or a result of `assimilate`. `jets` brings its own."),
+    ] = None,
     members: Annotated[
         int | None,
         typer.Option(help="For each start: by default 1, or all of a posterior's ensemble."),
