@@ -20,3 +20,26 @@ def test_a_wrong_command_line_gets_one_line(cli):
     assert "No such command" in cli("simulat").refusal
     assert "--steps" in cli("simulate beta-plane --out run.nc").refusal
     assert "did you mean 'beta-plane'" in cli("simulate betaplane --steps 1 --out run.nc").refusal
+
+
+def test_ctrl_c_leaves_at_once_without_shutting_down_around_busy_threads():
+    script = """
+import threading
+from eddycast.cli import main
+from eddycast.cli.commands import info
+
+def interrupted():
+    threading.Thread(target=threading.Event().wait).start()
+    raise KeyboardInterrupt
+
+info.info = interrupted
+main.main()
+"""
+    command = [sys.executable, "-c", script, "interrupted"]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert (ended.returncode, ended.stderr.split(";")[0]) == (130, "interrupted")
+
+
+def test_running_out_of_memory_gets_one_line(cli, monkeypatch):
+    monkeypatch.setattr("eddycast.api.info.info", lambda file: bytearray(2**62))
+    assert "out of memory" in cli("info run.nc").refusal

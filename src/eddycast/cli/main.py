@@ -45,6 +45,8 @@ def run(arguments: Sequence[str]) -> int:
             return build_app()(list(arguments), prog_name="eddycast", standalone_mode=False) or 0
     except (EddycastError, OSError) as error:
         _complain("error", error)
+    except MemoryError:
+        _complain("error", "out of memory; use fewer members, or less data with --period")
     except typer.TyperException as error:
         _complain("error", f"{error.format_message()} See --help.")
     except typer.Abort:
@@ -61,4 +63,10 @@ def main() -> None:
     cache = platformdirs.user_cache_path("eddycast") / "jax"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
-    sys.exit(run(sys.argv[1:]))
+    if (code := run(sys.argv[1:])) == _INTERRUPTED:
+        print(
+            "interrupted; the same command goes on from any saved work", file=sys.stderr, flush=True
+        )
+        # XLA may still be compiling on a thread, and crashes if Python shuts down around it.
+        os._exit(code)
+    sys.exit(code)
