@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import netCDF4
@@ -53,3 +54,10 @@ def test_a_wrong_kind_of_input_is_named(cli, files):
     assert "is a folder" in cli("train . --out new").refusal
     with pytest.raises(EddycastError, match="of type ndarray"):
         eddycast.train(np.zeros((9, 9)))
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_or_device_is_never_replaced_by_a_file(cli, files):
+    os.mkfifo("pipe")
+    assert "a pipe" in cli("train data.nc --architecture linear --out pipe --overwrite").refusal
+    assert Path("pipe").is_fifo()

@@ -14,8 +14,9 @@ PathLike = str | os.PathLike[str]
 def require_writable(path: PathLike, overwrite: bool) -> Path:
     """Refuse, before any work is done, an output that exists or cannot be made."""
     path = Path(path).expanduser()
-    if path.is_dir():
-        raise EddycastError(f"{path} is a folder; give the name of a file to write")
+    if path.exists() and not path.is_file():
+        kind = "a folder" if path.is_dir() else "a device or a pipe"
+        raise EddycastError(f"{path} is {kind}; give the name of a file to write")
     if path.exists() and not overwrite:
         raise EddycastError(f"{path} exists already; choose another name, or add --overwrite")
     try:
