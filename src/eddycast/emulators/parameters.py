@@ -26,9 +26,12 @@ def parameters_for(
         values = parameters[name] = np.broadcast_to(given.get(name, least), members).astype(float)
         excess = np.maximum(least - values, values - most)
         if excess.max() > 1e-6 * max(abs(least), abs(most)):
+            effect = "the result is an extrapolation"
+            if least == most:
+                effect = "it never varied in training, so the model ignores it"
             notes.append(
                 f"{name} = {values[excess.argmax()]:g} is outside the trained range, "
-                f"{least:g} to {most:g}; the result is an extrapolation"
+                f"{least:g} to {most:g}; {effect}"
             )
             warnings.warn(notes[-1], EddycastWarning, stacklevel=3)
     return parameters, notes
