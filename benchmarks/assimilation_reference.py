@@ -26,6 +26,4 @@ if __name__ == "__main__":
         print(method, json.loads(result.attrs["summary"])["truth"])
     for path in references:
         means = xr.load_dataset(path)["state_mean"].values
-        print(
-            f"largest difference: {abs(result['state_mean'].values[: len(means)] - means).max():.0e}"
-        )
+        print(f"largest gap: {abs(result['state_mean'].values[: len(means)] - means).max():.0e}")

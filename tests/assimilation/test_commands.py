@@ -29,11 +29,12 @@ def test_a_twin_experiment_from_simulation_to_forecast(cli):
     assert found["method"] == "etkf" and not found["diverged"]
     assert found["truth"]["rmse"] < 0.7
     assert "exists already" in cli(line).refusal
-    assert "give only later" in cli(f"{line} --overwrite --start state.nc").refusal
+    assert "an input too" in cli(f"{line} --overwrite --start state.nc").refusal
+    assert "give only later" in cli(f"{line}2 --start state.nc").refusal
     ahead = cli("forecast model.toml --start state.nc --steps 3 --out ahead.nc --json").summary
     assert ahead["sizes"] == {"member": 40, "time": 3, "site": 3}
     assert ahead["times"]["first"] == pytest.approx(truth.time[-1] + 0.05)
-    assert cli("plot state.nc --out state.png").code == 0
+    assert cli("plot state.nc --period 25:30 --out state.png").code == 0
     assert cli("info state.nc --json").summary["summary"]["truth"] == found["truth"]
 
 

@@ -72,6 +72,11 @@ def test_faults_in_tables_are_named(text, cause, saved):
         aligned(saved(text))
 
 
+def test_a_period_of_dates(saved):
+    table = saved("date,a,b\n2023-12-31,1.5,2\n2024-01-01,,3\n2024-01-02,3,-4\n")
+    assert_array_equal(aligned(table, period="2024:").values, TIDY[:, 1:])
+
+
 def test_arrays_in_any_order_with_marked_gaps(tmp_path):
     data = xr.DataArray(TIDY[0], {"time": [0, 1, 2], "site": [0, 1]}, name="x")
     untidy = data.T[::-1, ::-1].fillna(-9999).assign_attrs(missing_value=-9999.0)

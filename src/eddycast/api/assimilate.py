@@ -6,6 +6,7 @@ import warnings
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from eddycast.assimilation.problem import Problem
 from eddycast.assimilation.results import KIND, FinalEnsemble, as_dataset, describe_state
 from eddycast.assimilation.sources import Learned, ModelSource, open_model
 from eddycast.data.atomic import PathLike, require_writable
-from eddycast.data.netcdf import Source, provenance, write_dataset
+from eddycast.data.netcdf import Source, provenance, require_apart, write_dataset
 from eddycast.data.observations import ObservationSource, read_record
 from eddycast.dynamics.keys import resolve_seed
 from eddycast.emulators.interface import Emulator
@@ -73,6 +74,8 @@ def assimilate(
         start: An earlier result, whose final ensemble replaces the prior.
         variables, period: The part of the observations to use.
     """
+    inputs = (observations, model, truth, start)
+    require_apart(out, [each for each in inputs if isinstance(each, str | Path | xr.Dataset)])
     out = None if out is None else require_writable(out, overwrite)
     if not 0 <= withhold < 1:
         raise EddycastError(f"withhold is {withhold}; give a share from 0 to 1, such as 0.1")

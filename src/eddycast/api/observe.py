@@ -7,7 +7,7 @@ import xarray as xr
 
 from eddycast.data.atomic import PathLike, require_writable
 from eddycast.data.labels import label
-from eddycast.data.netcdf import Source, provenance, write_dataset
+from eddycast.data.netcdf import Source, provenance, require_apart, write_dataset
 from eddycast.data.observations import require_room
 from eddycast.dynamics.keys import Purpose, resolve_seed
 from eddycast.systems.interface import Setting
@@ -38,6 +38,7 @@ def observe(
         settings: `noise_variance` (1); `every` and `every_site` (1), to thin times and sites; and
             `gaps` and `outliers` (0), the shares of values lost or off by 10 to 100 deviations.
     """
+    require_apart(out, run)
     out = None if out is None else require_writable(out, overwrite)
     chosen, seed, file = observing_plan(settings), resolve_seed(seed), label(run, variables)
     layout, times = file.layout, slice(None, None, int(chosen["every"]))

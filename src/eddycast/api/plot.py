@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 
 from eddycast.api.info import holds_tensors
 from eddycast.data.atomic import PathLike, replacing, require_writable
-from eddycast.data.labels import label, read_period
+from eddycast.data.labels import label
 from eddycast.data.netcdf import Source, open_dataset
 from eddycast.data.tensors import read_tensors
+from eddycast.data.times import rows_within
 from eddycast.errors import EddycastError
 from eddycast.report.assimilation import posterior_figure
 from eddycast.report.curves import training_curves, verification_curves
@@ -82,7 +83,13 @@ def _of_data(
     if draw := _OWN_FIGURES.get(str(dataset.attrs.get("kind"))):
         return draw(dataset, chosen[0] if chosen else 0)
     if dataset.attrs.get("kind") == "assimilation" and not variables:
-        within = dataset if period is None else dataset.sel(time=read_period(period))
-        return posterior_figure(within, chosen[0] if chosen else 0)
+        if period is not None:
+            spacing = float(dataset["time"].diff("time").mean().fillna(1))
+            dataset = dataset.isel(time=rows_within(dataset["time"], period, spacing))
+            if not dataset.sizes["time"]:
+                raise EddycastError(
+                    f"the result has nothing in the period {period}; choose another"
+                )
+        return posterior_figure(dataset, chosen[0] if chosen else 0)
     variables = [variables] if isinstance(variables, str) else variables
     return overview(label(dataset, variables, period, interval=1.0), chosen, extras=not variables)

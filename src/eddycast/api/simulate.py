@@ -12,7 +12,7 @@ from jaxtyping import Array
 from eddycast.api.observe import observe, observing_plan
 from eddycast.data.atomic import PathLike, require_writable
 from eddycast.data.labels import label
-from eddycast.data.netcdf import Source
+from eddycast.data.netcdf import Source, require_apart
 from eddycast.data.recording import MOST_STEPS, Recording, record
 from eddycast.data.starts import Start
 from eddycast.dynamics.ensemble import Ensemble
@@ -68,6 +68,8 @@ def simulate(
     require_count("spin_up", spin_up or 0, 0, MOST_STEPS)
     requests = read_requests(settings, kind.settings)
     _require_twin(observations, observing, out, overwrite)
+    require_apart(out, start)
+    require_apart(observations, start)
     restart = None
     if start is not None:
         restart = Restart(kind, Start.choose(label(start, period=period), member, at))

@@ -11,10 +11,10 @@ import pandas as pd
 import xarray as xr
 from jaxtyping import Float, Shaped
 
-from eddycast.data.labels import read_period
 from eddycast.data.layout import Attributes
 from eddycast.data.netcdf import Source, name_of, open_dataset, settings_of
 from eddycast.data.observations_table import DATE_UNITS, LABELS, as_numbers, read_table
+from eddycast.data.times import rows_within
 from eddycast.errors import EddycastError, unknown_name
 
 ObservationSource: TypeAlias = Source | pd.DataFrame
@@ -41,8 +41,8 @@ class Record:
     time_attributes: Attributes = field(default_factory=dict)
 
     def within(self, period: str) -> "Record":
-        ends = read_period(period)
-        rows = pd.Index(self.times).slice_indexer(ends.start, ends.stop)
+        time = xr.DataArray(self.times, dims="time", attrs=self.time_attributes)
+        rows = rows_within(time, period, np.diff(self.times).min() if len(time) > 1 else 1.0)
         if not len(self.times[rows]):
             raise EddycastError(f"{self.name} has nothing in the period {period}; choose another")
 
