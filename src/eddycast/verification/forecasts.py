@@ -39,8 +39,8 @@ def choose_leads(sample: Sample, leads: int | Sequence[int] | None) -> list[int]
     if leads is None:
         leads = int(np.clip(room // 2, 1, _LONGEST_DEFAULT_LEAD))
         leads = _ladder(leads)[-1]
-    chosen = [leads] if isinstance(leads, int | np.integer) else list(leads)
-    for lead in chosen or [None]:  # type: ignore[list-item]
+    chosen = np.ravel(leads).tolist()
+    for lead in chosen or [None]:
         require_count("a lead", lead)
     if max(chosen) > room:
         raise EddycastError(
