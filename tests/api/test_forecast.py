@@ -132,3 +132,22 @@ def test_memory_does_not_grow_with_members_or_steps(model, tmp_path):
     small, output = peak(1024, 100), 1024 * 1000 * 16 * 8
     assert peak(10240, 100) - small < output / 20
     assert peak(1024, 1000) - small < output / 20
+
+
+@pytest.mark.parametrize("earlier", [0, 1000])
+def test_a_forecast_from_a_forecast_with_the_same_seed_continues_it(model, earlier):
+    start = DATA.assign_coords(time=DATA["time"] - earlier)
+    whole = eddycast.forecast(model, start, steps=20, seed=0)["u"]
+    second = eddycast.forecast(model, whole[:, :10], steps=10, seed=0)["u"]
+    xr.testing.assert_allclose(second, whole[:, 10:], atol=1e-4)
+
+
+def test_a_start_is_picked_by_index_or_date_and_is_never_overwritten(cli):
+    days = ("time", np.arange(600.0), {"units": "days since 2000-01-01"})
+    DATA.assign_coords(time=days).to_netcdf("start.nc")
+    cli("train start.nc --architecture linear --out model.safetensors")
+    command = "forecast model.safetensors --start start.nc --steps 1 --overwrite"
+    for at in ("31", "-569", "2000-02-01"):
+        assert cli(f"{command} --at {at} --out f.nc").code == 0
+        assert xr.load_dataset("f.nc")["time"] == np.datetime64("2000-02-02")
+    assert "is an input too" in cli(f"{command} --out start.nc").refusal

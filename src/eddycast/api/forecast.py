@@ -1,5 +1,6 @@
 """Run a model on from the end of some trajectories, or from a posterior."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,7 +11,7 @@ from eddycast.api.models import shipped_start
 from eddycast.assimilation.sources import ModelSource
 from eddycast.data.atomic import PathLike
 from eddycast.data.fingerprint import fingerprint
-from eddycast.data.netcdf import Source
+from eddycast.data.netcdf import Source, require_apart
 from eddycast.data.recording import MOST_STEPS, Recording, record
 from eddycast.dynamics.ensemble import Ensemble
 from eddycast.emulators.interface import Emulator
@@ -30,7 +31,7 @@ def forecast(
     system: Function | None = None,
     settings: Mapping[str, Given] | None = None,
     member: int | None = None,
-    at: int | None = None,
+    at: int | str | None = None,
     period: str | None = None,
     keep_every: int = 1,
     seed: int | None = None,
@@ -55,6 +56,7 @@ def forecast(
     """
     require_count("steps", steps, most=MOST_STEPS)
     require_count("keep_every", keep_every, most=steps)
+    require_apart(out, start)
     transition = load_transition(model, system)
     dynamics = transition.as_dynamics()
     names = dynamics.ranges if isinstance(dynamics, Emulator) else transition.parameters
@@ -63,6 +65,8 @@ def forecast(
         shipped_start(model) if start is None else start, transition, member, at, period
     )
     copies = launch.draws if members is None else members
+    # Noise goes by the time, or a forecast from a forecast with its seed would repeat that noise.
+    first_step = int(math.fmod(round(launch.time / launch.layout.interval), 2**30))
 
     def plan(seed: int) -> Recording:
         starts = 1 if start is None else len(launch.members)
@@ -83,7 +87,8 @@ def forecast(
             parameters,
             dealt.streams,
             seed,
-            epoch=launch.time,
+            first_step,
+            epoch=launch.time - first_step * launch.layout.interval,
         )
         return Recording(
             ensemble,

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from eddycast.data.netcdf import Source, open_dataset, settings_of
-from eddycast.data.tensors import read_tensors
+from eddycast.data.tensors import file_format, read_tensors
 from eddycast.errors import EddycastError
 from eddycast.report.plain import plain
 
@@ -44,8 +44,7 @@ def holds_tensors(path: Path) -> bool:
     """Whether `path` names a model or another safetensors file, and not NetCDF."""
     if not path.is_file():
         return not path.suffix and len(path.parts) == 1  # the name of a shipped model
-    with path.open("rb") as file:
-        return path.suffix == ".safetensors" or file.read(10)[8:] == b'{"'
+    return path.suffix == ".safetensors" or file_format(path) == "safetensors"
 
 
 def _of_dataset(dataset: xr.Dataset) -> dict[str, Any]:

@@ -66,7 +66,7 @@ class Launch:
         source: Source,
         transition: Transition,
         member: int | None = None,
-        at: int | None = None,
+        at: int | str | None = None,
         period: str | None = None,
     ) -> Self:
         """The transition's own parameters hold, but for those that it leaves to be estimated."""
@@ -102,7 +102,7 @@ class Launch:
         source: Source,
         transition: Transition,
         member: int | None,
-        at: int | None,
+        at: int | str | None,
         period: str | None,
     ) -> Self:
         layout, dynamics = transition.layout, transition.dynamics

@@ -60,10 +60,8 @@ def plot(
         learned = path.is_file() and (stored := read_tensors(path)).kind != "emulator"
         figure = training_curves(stored.header if learned else load_model(source).describe())
     else:
-        if (
-            str(source).rstrip("/").endswith(".partial")
-        ):  # `open_dataset` says that it is unfinished
-            source = Path(source).with_suffix("")
+        if path.suffix == ".partial":  # `open_dataset` says that it is unfinished
+            source = path.with_suffix("")
         with open_dataset(source) as dataset:
             figure = _of_data(dataset, members, variables, period)
     if out is not None:

@@ -34,7 +34,7 @@ def simulate(
     spin_up: int | None = None,
     start: Source | None = None,
     member: int | None = None,
-    at: int | None = None,
+    at: int | str | None = None,
     period: str | None = None,
     save_field: bool = False,
     restart_every: int = 200,

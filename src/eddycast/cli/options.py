@@ -27,8 +27,8 @@ Steps = Annotated[int, typer.Option(help="How many intervals to advance.")]
 Members = Annotated[int, typer.Option(help="How many to run for each start and listed value.")]
 Member = Annotated[int | None, typer.Option(help="Start from this member alone, counted from 0.")]
 At = Annotated[
-    int | None,
-    typer.Option(metavar="INDEX", help="Start from this snapshot, counted from 0, not the last."),
+    str | None,
+    typer.Option(metavar="INDEX", help="Start from this snapshot (from 0) or date, not the last."),
 ]
 Period = Annotated[str | None, typer.Option(metavar="A:B", help="Use only times from A to B.")]
 Variables = Annotated[

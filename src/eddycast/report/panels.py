@@ -44,7 +44,7 @@ class Labels(NamedTuple):
         layout, axis = Layout.from_json(json.loads(result.attrs["layout"])), result.attrs["axis"]
         variable = layout.variables[layout.names.index(name)]
         attributes = next((each.attributes for each in layout.grid if each.name == axis), {})
-        units = str(layout.time_attributes.get("units", "")).partition(" since ")[0]
+        units = layout.time_unit
         step = text(f"steps of {layout.interval:.4g} {units}".strip().removesuffix(" of 1"))
         label = with_units(name, variable.attributes)
         return cls(

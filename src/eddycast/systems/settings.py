@@ -14,7 +14,7 @@ from eddycast.dynamics.keys import Purpose, member_keys
 from eddycast.errors import EddycastError, require_count, unknown_name
 from eddycast.systems.interface import Setting
 
-MOST_MEMBERS = 100_000_000
+MOST_MEMBERS = 20_000_000
 
 Given = float | str | Iterable[float]
 """A number; several, to run the members for each; or text: "0.9", "0.6,0.9" or "0.3:2.7"."""
