@@ -21,7 +21,8 @@ def parameters_for(
         if name not in given and least != most:
             raise EddycastError(
                 f"the model needs {name}, which the data does not give; add it as a coordinate "
-                f"along 'member', or forecast with --set {name}=VALUE (trained from {least:g} to {most:g})"
+                f"along 'member', or forecast with --set {name}=VALUE "
+                f"(trained from {least:g} to {most:g})"
             )
         values = parameters[name] = np.broadcast_to(given.get(name, least), members).astype(float)
         excess = np.maximum(least - values, values - most)
