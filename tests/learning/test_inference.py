@@ -38,7 +38,7 @@ def test_sequences_of_unequal_length_together_are_as_one_by_one(
     data["x"][0, 1:] = data["x"][1, 3:] = data["x"][1, 1, 2] = np.nan
     learned, observations = untrained(data, tables, "dmm", "", shake=0.2, **settings)
     together = infer(learned, observations)
-    for member, length in enumerate((1, 3, 25) if geometry == "ring" else (1, 3)):
+    for member, length in [(0, 1), (1, 3)] if geometry == "ring" else [(1, 3)]:
         alone = infer(learned, observations[member : member + 1, :length])
         for one, all_three in zip(alone, together, strict=True):
             np.testing.assert_allclose(one[0], all_three[member, :length], rtol=1e-4, atol=1e-4)

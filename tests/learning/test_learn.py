@@ -39,7 +39,7 @@ def test_one_gappy_record_of_a_large_ring_teaches_its_dynamics():
     observations = eddycast.observe(truth, settings={"gaps": 0.3}, seed=0)
     noise = {"emission": {"noise_variance": 1.0}}
     tables = {"transition": {"size": 48, "interval": 0.05, "geometry": "ring"}} | noise
-    settings = {"window": 16, "batch": 2, "checks": 1, "radius": 2}
+    settings = {"window": 16, "batch": 2, "checks": 1}
     learned = eddycast.learn(
         observations, tables, period=":50", updates=350, settings=settings, seed=0
     )
@@ -55,7 +55,8 @@ def test_a_deep_markov_model_from_the_command_line(cli, walk, walk_model):
     test = walk(100, size=5, seed=1)
     test.observations.to_netcdf("new.nc"), test.truth.to_netcdf("truth.nc")
     Path("m.toml").write_text(
-        '[transition]\nsize = 5\ninterval = 1\ngeometry = "ring"\n[emission]\nnoise_variance = 2.000000001\n'
+        '[transition]\nsize = 5\ninterval = 1\ngeometry = "ring"\n'
+        "[emission]\nnoise_variance = 2.000000001\n"
     )
     made = cli(
         "learn seen.nc --model m.toml --method dmm --updates 400 --set weight_decay=0.01 "
@@ -65,7 +66,8 @@ def test_a_deep_markov_model_from_the_command_line(cli, walk, walk_model):
     assert made["noise"]["Q"] == pytest.approx(0.5, rel=0.3)
     assert "state-space" in cli("info l.safetensors").out
     scores = cli(
-        "assimilate new.nc --model l.safetensors --method network --truth truth.nc --out s.nc --json"
+        "assimilate new.nc --model l.safetensors --method network --truth truth.nc "
+        "--out s.nc --json"
     ).summary["truth"]
     assert scores["rmse"] == pytest.approx(rmse(test, walk_model(5)), rel=0.03)
     assert scores["coverage_90"] == pytest.approx(0.9, abs=0.03)

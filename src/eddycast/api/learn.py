@@ -29,6 +29,8 @@ from eddycast.report.plain import plain
 from eddycast.systems.user import Function
 from eddycast.training.schedule import Budget
 
+_WORSE = "training made the held-out score worse; give more data, or lower learning_rate"
+
 
 def learn(
     observations: ObservationSource,
@@ -115,13 +117,9 @@ def learn(
         draft = Draft.build(plan, guesses, seed)
         draft, record = fit(plan, draft, data, guesses.need_double, budget, seed, folder, monitor)
         if record["best"]["score"] > record["untrained"]["score"]:
-            message = (
-                "training made the held-out score worse; give more data, or lower learning_rate"
-            )
-            warnings.warn(message, EddycastWarning, stacklevel=3)
-        return LearnedModel(
-            plan, guesses, draft, plain({"seed": seed, "training": origin | record})
-        )
+            warnings.warn(_WORSE, EddycastWarning, stacklevel=3)
+        record = plain({"seed": seed, "training": origin | record})
+        return LearnedModel(plan, guesses, draft, record)
 
     if out is None:
         return train(resolve_seed(seed), None)

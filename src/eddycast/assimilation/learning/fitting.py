@@ -144,19 +144,17 @@ def require_size(plan: Plan, observations: Observations) -> None:
         raise EddycastError(
             f"{plan.method} takes at most {_MOST_DENSE[plan.method]:,} values a time, and this has "
             f'{size:,}; learn a transition with geometry = "ring" from values at its sites'
-            + ", or use --method dmm"
-            * (plan.method == "filter")
         )
 
 
 def _divisible(plan: Plan, observations: Observations) -> bool:
     """Whether this is a ring that is better filtered in patches."""
     emission, radius = plan.emission, plan.signal_radius
-    at_sites = emission.sites is not None and emission.noise_variance.ndim < 2
     return (
         radius is not None
         and "transition" in plan.unknown
-        and ("emission" in plan.unknown or at_sites)
+        and emission.sites is not None
+        and ("emission" in plan.unknown or emission.noise_variance.ndim < 2)
         and observations.channels is None
         and plan.transition.size > 1.25 * Patch.size(radius)
     )

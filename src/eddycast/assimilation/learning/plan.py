@@ -1,12 +1,12 @@
 """What is to be learned, how, and what is known already."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from eddycast.assimilation.emission import Emission, MatrixEmission
+from eddycast.assimilation.emission import Emission, MatrixEmission, Selection
 from eddycast.assimilation.model import Transition
 from eddycast.assimilation.model_file import ModelFile
 from eddycast.errors import EddycastError, unknown_name
@@ -113,7 +113,13 @@ class Plan:
         ]
         chosen = resolve_settings(SETTINGS[method], settings)
         listed = tuple(name for name in _UNKNOWNS if name in names)
-        return cls(file, method, listed, chosen, stepping, reading, tuple(functions))
+        plan = cls(file, method, listed, chosen, stepping, reading, tuple(functions))
+        if "emission" not in names:
+            return plan
+        # Observations are put in order by the stand-in, so it has sites only if its heir will.
+        kept = reading.noise_variance, reading.size
+        unplaced = MatrixEmission(*kept, np.broadcast_to(np.nan, (reading.size, stepping.size)))
+        return replace(plan, emission=Selection(*kept) if plan.signal_radius else unplaced)
 
     @property
     def radius(self) -> int | None:
