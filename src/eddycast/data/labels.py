@@ -12,7 +12,6 @@ from jaxtyping import Bool, Float
 from eddycast.data.layout import Attributes, Axis, Layout, Variable
 from eddycast.data.netcdf import Source, name_of, open_dataset, settings_of
 from eddycast.data.times import SPACING_TOLERANCE, interval_of, rows_within
-from eddycast.data.times import read_period as read_period
 from eddycast.errors import EddycastError, unknown_name
 
 _NEVER_WRITTEN = netCDF4.default_fillvals["f8"]  # the same number in single precision
