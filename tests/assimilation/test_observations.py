@@ -11,6 +11,7 @@ from eddycast.assimilation.alignment import align
 from eddycast.assimilation.emission import Selection
 from eddycast.data.layout import Axis, Layout, Variable
 from eddycast.data.observations import read_record
+from eddycast.errors import EddycastWarning
 from eddycast.systems.maps import site_layout
 
 TIDY = np.array([[[1.5, 2], [np.nan, 3], [3, -4]]])
@@ -53,6 +54,7 @@ def test_tables_as_people_save_them(text, saved):
     [
         ("0,1,2\n1,2,3\n", "no header with 'time'"),
         ("time,a,b\n", "no rows"),
+        ("time,a,b\n0,1,2\n#DIV/0!,2,3\n", "'#DIV/0!' on line 3"),
         ("time,a,b\n0,1,2\n1,two,3\n", "'two' on line 3"),
         ("time,a,b\n0,1,2\n1,inf,3\n", "'inf' on line 3"),
         ("time,a,b\n0,1,5,2\n", "line 2 .* more cells"),
@@ -121,3 +123,98 @@ def test_an_outlier_is_rejected_but_a_lasting_jump_is_followed(walk, array):
     assert_allclose(spike.state_mean, gap.state_mean)
     jump = assimilate(array([[1, 2], [500, 500], [500, 500]]), walk())
     assert jump.rejected[0].sum("site").values.tolist() == [0, 2, 0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,u70,u50\n0,1.5,2\n1,,3\n2,3,-4\n",
+        "date,a,b\n20240130,1.5,2\n20240131,,3\n20240201,3,-4\n",
+        "date,a,b,remark\n2024/01/30,1.5,2,checked\n2024/01/31,,3,\n2024/02/01,3,-4,\n",
+        "a,time,b\n1.5,0,2\n# a comment\n#N/A,1,3\n3,2,-4\n",
+        "Time (s),a,b\n0,1.5,2\n1,,3\n2,3,-4\n",
+        "timestamp,Position [m],Value\n0,0,1.5\n0,1,2\n1,1,3\n2,0,3\n2,1,-4\n",
+    ],
+)
+def test_other_names_of_columns(text, saved):
+    assert_array_equal(aligned(saved(text)).values, TIDY)
+
+
+def test_errors_stand_beside_their_columns(saved):
+    table = saved("time,a,a_error,b\n0,1.5,2,2\n1,,,3\n2,3,3,-4\n")
+    for found in (aligned(table), aligned(table, variables=["a", "b"])):
+        assert_array_equal(found.values, TIDY)
+        assert_array_equal(found.variances[0], [[4, 1], [1, 1], [9, 1]])
+    assert aligned(saved("time,site,value,std\n0,0,1,3\n")).variances[0, 0, 0] == 9
+    with pytest.warns(EddycastWarning, match="sigma in .* is not used"):
+        aligned(saved("time,site,value,sigma\n0,0,1,3\n"))
+    with pytest.raises(EddycastError, match="does not say where"):
+        aligned(saved("time,station,value\n0,A,1\n0,B,2\n"))
+
+
+def test_a_mark_for_gaps_is_no_number_unless_the_data_reach_it(saved, array):
+    with pytest.warns(EddycastWarning, match="-9999 in .* is read as a gap"):
+        assert_array_equal(aligned(saved("time,a,b\n0,1.5,2\n1,-9999,3\n2,3,-4\n")).values, TIDY)
+    assert aligned(saved("time,a,b\n0,-999,2\n1,-900,3\n")).values[0, 0, 0] == -999
+    never_written = np.nan_to_num(TIDY, nan=np.float32(9.96921e36))
+    assert_array_equal(aligned(array(never_written)).values, TIDY)
+
+
+def test_objects_as_people_hold_them():
+    data = xr.DataArray(TIDY[..., ::-1], {"Site": [1, 0]}, ("sequence", "Time", "Site"))
+    assert_array_equal(aligned(data).values, TIDY)
+    frame = pd.DataFrame(TIDY[0], pd.date_range("2024-01-01", periods=3))
+    assert_array_equal(aligned(frame).values, TIDY)
+    assert_array_equal(aligned(frame[1], site_layout(1, 1.0)).values, TIDY[..., 1:])
+    with pytest.raises(EddycastError, match="not all numbers"):
+        aligned(data.assign_coords(Time=np.array(["a", "b", "c"], object)))
+    with pytest.raises(EddycastError, match="type ndarray"):
+        aligned(TIDY)
+
+
+@pytest.mark.parametrize("calendar", ["standard", "360_day"])
+def test_dates_in_memory_count_in_days(calendar, array):
+    times = xr.date_range("2024-01-01", periods=3, freq="6h", calendar=calendar)
+    found = aligned(array(TIDY, times), site_layout(2, 0.25))
+    assert found.stride == 1
+    assert_array_equal(found.values, TIDY)
+
+
+@pytest.mark.parametrize("interval", [30, 30.44])
+def test_calendar_months_are_one_interval_each(interval, saved):
+    months = pd.date_range("1960-01-01", periods=600, freq="MS").delete(7)
+    found = aligned(pd.DataFrame(1.0, months, ["a", "b"]), site_layout(2, interval))
+    assert found.values.shape == (1, 600, 2) and found.stride == 1
+    assert np.flatnonzero(np.isnan(found.values[0, :, 0])).tolist() == [7]
+    assert (np.abs(np.diff(found.times) - 30) <= 2).all()
+    with pytest.raises(EddycastError, match=r"time 2024-02-15 .* days after 2024-01-01"):
+        aligned(saved("date,a,b\n2024-01-01,1,2\n2024-02-15,1,2\n"), site_layout(2, interval))
+
+
+def test_a_truth_and_a_start_may_count_from_other_dates(walk, array):
+    def dated(values, times, units):
+        data = array(values, times)
+        return data.assign_coords(time=data.time.assign_attrs(units=units))
+
+    seen = dated(TIDY, [0, 1, 2], "days since 2024-01-01")
+    truth = dated([[9, 9], [1, 2], [2, 3], [3, 4]], [0, 24, 48, 72], "hours since 2023-12-31")
+    first = assimilate(seen, walk(), truth=truth)
+    assert_array_equal(first.truth[0], truth[1:])
+    later = assimilate(dated(TIDY, [0, 24, 48], "hours since 2024-01-04"), walk(), start=first)
+    assert later.time.values.tolist() == [3, 4, 5]
+    truth.time.attrs["calendar"] = "360_day"
+    with pytest.raises(EddycastError, match="calendars differ"):
+        assimilate(seen, walk(), truth=truth)
+
+
+def test_a_truth_is_matched_by_the_labels_of_its_members(walk, array):
+    truth = array(np.arange(18).reshape(3, 3, 2)).assign_coords(member=[0, 1, 2])
+    seen = truth.sel(member=[2, 0])
+    assert_array_equal(assimilate(seen, walk(), truth=truth).truth, seen)
+    with pytest.raises(EddycastError, match="with 2 members"):
+        assimilate(seen.drop_vars("member"), walk(), truth=truth)
+
+
+def test_having_no_observations_is_said(walk, array):
+    with pytest.warns(EddycastWarning, match="every observation is missing"):
+        assimilate(array(np.full((3, 2), np.nan)), walk())

@@ -25,7 +25,7 @@ from eddycast.assimilation.results import KIND, FinalEnsemble, as_dataset, descr
 from eddycast.assimilation.sources import Learned, ModelSource, open_model
 from eddycast.data.atomic import PathLike, require_writable
 from eddycast.data.netcdf import Source, provenance, require_apart, write_dataset
-from eddycast.data.observations import ObservationSource, read_record
+from eddycast.data.observations import ObservationSource, Record, read_record
 from eddycast.dynamics.keys import resolve_seed
 from eddycast.emulators.interface import Emulator
 from eddycast.errors import EddycastError, EddycastWarning
@@ -85,6 +85,8 @@ def assimilate(
     source = open_model(model, system=system, emission=emission)
     whole = _whole_model(source, system, emission, with_prior=start is None)
     earlier = None if start is None else FinalEnsemble.read(start, whole.transition)
+    clock = whole.transition.layout.time_attributes if earlier is None else earlier.time.attrs
+    record = record.on_clock(clock)
     since = None if earlier is None else earlier.time_in(record)
     aligned = align(record, whole.transition.layout, whole.emission, since)
     starts = None if earlier is None else earlier.vectors(whole.transition, len(aligned.values))
@@ -102,7 +104,7 @@ def assimilate(
             "an error for every value"
         )
     rows = slice(int(earlier is not None), None)  # the start's own row is not news
-    truths = _truths(truth, whole, aligned[:, rows], isinstance(source, Learned))
+    truths = _truths(truth, whole, aligned[:, rows], record, isinstance(source, Learned))
 
     # A method that was named and does not adapt gets the model exactly as stated.
     adapts = method is None or (isinstance(chosen, InflatedMethod) and inflation is None)
@@ -179,7 +181,11 @@ def _whole_model(
 
 
 def _truths(
-    truth: ObservationSource | None, model: StateSpaceModel, rows: Observations, learned: bool
+    truth: ObservationSource | None,
+    model: StateSpaceModel,
+    rows: Observations,
+    observed: Record,
+    learned: bool,
 ) -> dict[str, np.ndarray]:
     """A learned state may be in any coordinates, so its signal is scored too."""
     if truth is None:
@@ -188,9 +194,9 @@ def _truths(
     size = record.values.shape[2]
     if learned and size == model.emission.size:
         channels = site_layout(size, layout.interval)
-        truths["signal"] = values_at(replace(record, positions={}), channels, rows)
+        truths["signal"] = values_at(replace(record, positions={}), channels, rows, observed)
     if not truths or size == math.prod(layout.shape):
-        truths["truth"] = values_at(record, layout, rows)
+        truths["truth"] = values_at(record, layout, rows, observed)
     return truths
 
 
@@ -239,6 +245,8 @@ def _findings(
             },
             "diverged": fit.lost.any(),
         }
+    if not present.any():
+        notes.append("every observation is missing, so the result is the model's forecast alone")
     if posterior.inflation is not None:
         summary["mean_inflation"] = posterior.inflation.mean()
     if "parameter" in result.dims:

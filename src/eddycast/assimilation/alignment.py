@@ -1,6 +1,7 @@
 """Put a record of observations on a model's clock and grid."""
 
 import math
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,12 @@ from eddycast.assimilation.emission import Emission, Selection
 from eddycast.assimilation.observations import Observations
 from eddycast.data.layout import Axis, Layout
 from eddycast.data.observations import Record, require_room
-from eddycast.errors import EddycastError, unknown_name
+from eddycast.data.observations_clock import days_per_unit, shown
+from eddycast.errors import EddycastError, EddycastWarning, unknown_name
 
 _OFF_CLOCK, _OFF_GRID = 0.02, 1e-4  # in intervals and in grid spacings
 _SPARSE = 4
+_MONTH, _OFF_MONTH = 365.2425 / 12, 0.1  # in days, and in months
 
 Probes = tuple[Int[np.ndarray, "*slots corner"], Float[np.ndarray, "*slots corner"]]
 
@@ -26,19 +29,21 @@ def align(
         raise EddycastError(f"{record.name} holds an infinite value; mark it as missing")
     observations = _on_grid(record, layout, emission)
     start = record.times[0] if since is None else since
-    steps = (record.times - start) / layout.interval
-    whole = np.round(steps).astype(np.int64)
+    whole, off = _intervals_since(start, record, layout.interval)
+    clock = record.time_attributes
     if since is not None and whole[0] < 1:
         raise EddycastError(
-            f"{record.name} begins at {record.times[0]:g} and the start is at {since:g}; "
-            "give only later observations"
+            f"{record.name} begins at {shown(record.times[0], clock)} and the start is at "
+            f"{shown(since, clock)}; give only later observations"
         )
-    off = (np.abs(steps - whole) > _OFF_CLOCK) | (np.diff(whole, prepend=-1) == 0)
+    off |= np.diff(whole, prepend=-1) == 0
     if off.any():
+        unit = str(clock.get("units", "")).split(" since ")[0]
         raise EddycastError(
-            f"time {record.times[off][0]:.10g} of {record.name} is not a whole number of the "
-            f"model's intervals of {layout.interval:g} after {start:.10g}; round the times, or "
-            "give the model an interval that divides them"
+            f"time {shown(record.times[off][0], clock)} of {record.name} is not a whole number of "
+            f"the model's intervals of {f'{layout.interval:g} {unit}'.strip()} after "
+            f"{shown(start, clock)}; round the times, or give the model an interval that divides "
+            "them"
         )
     stride = int(np.gcd.reduce(whole)) or 1
     shape = (len(record.values), whole[-1] // stride + 1)
@@ -52,8 +57,8 @@ def align(
         array[:, whole // stride] = rows
         return array
 
-    times = start + np.arange(shape[1]) * (stride * layout.interval)
-    times[whole // stride] = record.times
+    rows = np.arange(shape[1]) * stride
+    times = np.interp(rows, np.append(0, whole), np.append(start, record.times))
     return Observations(
         spaced(observations.values, np.nan),  # type: ignore[arg-type]
         np.broadcast_to(times, shape),
@@ -64,10 +69,26 @@ def align(
     )
 
 
+def _intervals_since(
+    start: float, record: Record, interval: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The whole number for each time, and which times lie between two."""
+    steps = (record.times - start) / interval
+    off, days = np.abs(steps - np.round(steps)) > _OFF_CLOCK, days_per_unit(record.time_attributes)
+    if off.any() and 30 <= interval * days <= 31:  # calendar months differ in length
+        gaps = np.diff(record.times, prepend=start) * days / _MONTH
+        steps, off = np.round(gaps).cumsum(), np.abs(gaps - np.round(gaps)) > _OFF_MONTH
+    return np.round(steps).astype(np.int64), off
+
+
 def values_at(
-    truth: Record, layout: Layout, observations: Observations
+    truth: Record, layout: Layout, observations: Observations, observed: Record
 ) -> Float[np.ndarray, "sequence time seen"]:
-    """True states at the rows of `observations`, and NaN where there are none."""
+    """True states at the rows of `observations`, which were `observed`; NaN where there are none.
+
+    Members are matched by their labels if the truth has them all, and otherwise in order.
+    """
+    truth = truth.on_clock(observed.time_attributes)
     size, times = math.prod(layout.shape), observations.times[0]
     gridded = _on_grid(truth, layout, Selection(np.zeros(()), size))
     if gridded.channels is not None:
@@ -75,16 +96,17 @@ def values_at(
     slack = _OFF_CLOCK * layout.interval
     nearest = np.minimum(np.searchsorted(truth.times, times - slack), len(truth.times) - 1)
     shared = np.abs(truth.times[nearest] - times) <= slack
-    if (
-        gridded.channels is not None
-        or len(truth.values) != len(observations.values)
-        or not shared.any()
-    ):
+    values = np.asarray(gridded.values)
+    if truth.members is not None and observed.members is not None:
+        row_of = {str(label): row for row, label in enumerate(truth.members)}
+        if len(row_of) == len(values) and all(str(each) in row_of for each in observed.members):
+            values = values[[row_of[str(each)] for each in observed.members]]
+    if gridded.channels is not None or len(values) != len(observations.values) or not shared.any():
         raise EddycastError(
             f"{truth.name} does not match the observations; give a truth on the model's grid, "
             f"with {len(observations.values)} members and times from {times[0]:g} to {times[-1]:g}"
         )
-    return np.where(shared[:, None], gridded.values[:, nearest], np.nan)
+    return np.where(shared[:, None], values[:, nearest], np.nan)
 
 
 def _on_grid(record: Record, layout: Layout, emission: Emission) -> Observations:
@@ -145,10 +167,15 @@ def _probes(record: Record, layout: Layout, emission: Emission) -> Probes | None
     if places is None:
         if in_order:
             return None
+        axes = " and ".join(axis.name for axis in layout.grid)
+        if not record.ordered:
+            raise EddycastError(
+                f"{record.name} does not say where its values lie; give numbers under {axes}, or "
+                "a column for each channel"
+            )
         raise EddycastError(
             f"{record.name} has {slots} values a time and the model emits {emission.size}; give "
-            f"their positions as {' and '.join(axis.name for axis in layout.grid)}, or list sites "
-            "under [emission]"
+            f"their positions as {axes}, list sites under [emission], or name sequences 'member'"
         )
     indices, weights = _variable_numbers(record, layout)[..., None], np.ones((1, 1, 1, 1))
     for axis, positions in zip(layout.grid, places, strict=True):
@@ -174,12 +201,20 @@ def _probes(record: Record, layout: Layout, emission: Emission) -> Probes | None
 
 def _places(record: Record, grid: tuple[Axis, ...]) -> list[np.ndarray] | None:
     known = record.positions
-    if all(axis.name in known for axis in grid):
-        return [known[axis.name] for axis in grid]
-    if len(grid) == 1 and "position" in known:
-        return [known["position"]]
-    if len(grid) == 1 and not record.ordered and len(known) == 1:
-        return list(known.values())
+    spelled = {key.lower(): key for key in known} | {key: key for key in known}
+    keys = [spelled.get(axis.name) or spelled.get(axis.name.lower(), "") for axis in grid]
+    if keys == [""]:
+        only = next(iter(known)) if len(known) == 1 and not record.ordered else ""
+        keys = [spelled.get("position", only)]
+    if all(keys):
+        if not record.ordered and (unused := [key for key in known if key not in keys]):
+            warnings.warn(
+                f"{', '.join(unused)} in {record.name} is not used; a column of standard "
+                "deviations must be named error",
+                EddycastWarning,
+                stacklevel=2,
+            )
+        return [known[key] for key in keys]
     if len(grid) == 1 and len(grid[0].values) == 1 and not record.ordered and not known:
         return [np.full((1, 1, 1), grid[0].values[0])]
     return None

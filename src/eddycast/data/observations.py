@@ -1,11 +1,13 @@
 """Observations from arrays and tables, before any model gives them a clock or a grid."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
+import netCDF4
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -13,11 +15,12 @@ from jaxtyping import Float, Shaped
 
 from eddycast.data.layout import Attributes
 from eddycast.data.netcdf import Source, name_of, open_dataset, settings_of
-from eddycast.data.observations_table import DATE_UNITS, LABELS, as_numbers, read_table
+from eddycast.data.observations_clock import DAYS, converted, is_dated
+from eddycast.data.observations_table import LABELS, as_numbers, known_name, read_table
 from eddycast.data.times import rows_within
 from eddycast.errors import EddycastError, unknown_name
 
-ObservationSource: TypeAlias = Source | pd.DataFrame
+ObservationSource: TypeAlias = Source | pd.DataFrame | pd.Series
 MOST_VALUES = 100_000_000
 _TEXT = (".csv", ".tsv", ".txt")
 
@@ -39,6 +42,19 @@ class Record:
     """Whether a slot means the same at every time, as in an array and unlike in a long table."""
     members: Shaped[np.ndarray, " sequence"] | None = None
     time_attributes: Attributes = field(default_factory=dict)
+
+    def on_clock(self, clock: Attributes) -> "Record":
+        """With its times in other units or from another date, if both clocks have dates."""
+        if not (is_dated(clock) and is_dated(self.time_attributes)):
+            return self
+        try:
+            times = converted(self.times, self.time_attributes, clock)
+        except (OverflowError, ValueError) as error:
+            raise EddycastError(
+                f"the times of {self.name}, in {self.time_attributes['units']}, cannot be put in "
+                f"{clock['units']} ({error}); convert them"
+            ) from error
+        return replace(self, times=times, time_attributes=_calendar(clock))
 
     def within(self, period: str) -> "Record":
         time = xr.DataArray(self.times, dims="time", attrs=self.time_attributes)
@@ -68,15 +84,22 @@ def read_record(
 
 
 def _read(source: ObservationSource, variables: Sequence[str]) -> Record:
-    if isinstance(source, pd.DataFrame):
-        frame = source.reset_index(drop=not any(source.index.names))
+    if isinstance(source, pd.DataFrame | pd.Series):
+        frame = pd.DataFrame(source)
+        if isinstance(frame.index, pd.DatetimeIndex) and "time" not in map(known_name, frame):
+            frame = frame.rename_axis("time")
+        frame = frame.reset_index(drop=not any(frame.index.names))
         return _from_frame(frame, "the table", variables)
     name = name_of(source)
-    if not isinstance(source, xr.Dataset | xr.DataArray):
+    if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         if path.suffix.lower() in _TEXT and path.is_file():
             return _from_frame(read_table(path), name, variables)
-    dataset = open_dataset(source)
+    if isinstance(source, xr.DataArray):
+        source = source.to_dataset(name=source.name or "value")
+    if isinstance(source, xr.Dataset):
+        source = _dated_in_days(_with_known_names(source))
+    dataset = _with_known_names(open_dataset(source))
     if "time" not in dataset.variables and "time" not in dataset.dims:
         raise EddycastError(f"{name} has no 'time'; rename a dimension or a variable")
     if "time" in dataset.dims and not dataset["time"].to_index().has_duplicates:
@@ -84,7 +107,26 @@ def _read(source: ObservationSource, variables: Sequence[str]) -> Record:
     if len(dataset.dims) != 1 or "value" not in dataset:
         raise EddycastError(f"{name} has a time twice, or no 'time' dimension; give each time once")
     frame = dataset.to_dataframe().reset_index(drop="time" not in dataset.dims)
-    return _from_frame(frame, name, variables, _calendar(dataset))
+    return _from_frame(frame, name, variables, _calendar(dataset["time"].attrs))
+
+
+def _with_known_names(data: xr.Dataset) -> xr.Dataset:
+    """With `time` and `member` so named, however they were spelled."""
+    names = {*data.dims, *data.coords}
+    wanted = {known_name(key): key for key in sorted(names, key=str)}
+    return data.rename({wanted[key]: key for key in {"time", "member"} & wanted.keys() - names})
+
+
+def _dated_in_days(data: xr.Dataset) -> xr.Dataset:
+    """Dates that came from no file count in days: xarray would pick a unit from their spacing."""
+    if "time" not in data.coords or not (
+        data["time"].dtype.kind == "M" or isinstance(data.indexes.get("time"), xr.CFTimeIndex)
+    ):
+        return data
+    time = data["time"].variable.copy()
+    if "units" not in time.encoding:
+        time.encoding = {**DAYS, "dtype": np.dtype(float)}
+    return data.assign_coords(time=time)
 
 
 def require_room(name: str, shape: Sequence[int], remedy: str) -> None:
@@ -132,7 +174,10 @@ def _from_array(dataset: xr.Dataset, name: str, asked: Sequence[str]) -> Record:
         dataset.variables.get(f"{key}_error", dataset.variables.get("error")) for key in names
     ]
     stated = [xr.Variable((), np.nan) if each is None else each for each in errors]
+    if any(not set(each.dims) <= set(first.dims) for each in stated):
+        raise EddycastError(f"the errors in {name} have other dimensions than the values; mend it")
     values = slots(*(series[key].variable for key in names))
+    values[values == netCDF4.default_fillvals["f8"]] = np.nan  # never written
     return Record(
         name,
         values,
@@ -144,15 +189,15 @@ def _from_array(dataset: xr.Dataset, name: str, asked: Sequence[str]) -> Record:
             if each.dtype.kind in "fiu" and key not in ("member", "time")
         },
         errors=slots(*stated) if any(each is not None for each in errors) else None,
-        members=dataset["member"].to_numpy() if "member" in first.dims else None,
-        time_attributes=_calendar(dataset),
+        members=dataset["member"].to_numpy() if "member" in first.indexes else None,
+        time_attributes=_calendar(dataset["time"].attrs),
     )
 
 
 def _from_frame(
     frame: pd.DataFrame, name: str, asked: Sequence[str], calendar: Attributes | None = None
 ) -> Record:
-    long = "value" in (str(column).lower() for column in frame.columns)
+    long = "value" in map(known_name, frame.columns)
     frame, dated = as_numbers(frame, name, keep=() if long else asked)
     times, row = np.unique(frame["time"], return_inverse=True)
     labels = frame.get("member", pd.Series(0, frame.index))
@@ -165,6 +210,10 @@ def _from_frame(
             f"count each one's time from its start, or give each an empty row at {times[0]:g}"
         )
     others = [key for key in frame.columns if key not in ("time", "value", "error", *LABELS)]
+    if not long:
+        others = [key for key in others if key not in {f"{each}_error" for each in others}]
+    if not (long or others):
+        raise EddycastError(f"{name} has no column of values; add one")
     slot = frame.groupby([sequence, row]).cumcount().to_numpy()
     if not long and slot.any():
         raise EddycastError(
@@ -180,6 +229,7 @@ def _from_frame(
         array[sequence, row, slot] = cells
         return array.reshape(*shape[:2], -1)
 
+    errors = slots("error") if "error" in frame else None
     if long:
         values, positions = slots("value"), {key: slots(key) for key in others}
         names = slots("variable", empty="") if "variable" in frame else np.array([[[""]]])
@@ -191,23 +241,34 @@ def _from_frame(
                 np.where(np.isin(names, asked), *x) for x in ((values, np.nan), (names, ""))
             )
     else:
-        numbered = [re.fullmatch(r"(\D*)(\d+)", key) for key in others]
-        if not asked and all(numbered) and len({each[1] for each in numbered if each}) == 1:
-            others = [each[0] for each in sorted(filter(None, numbered), key=lambda m: int(m[2]))]
+        others = others if asked else _by_number(others)
         values, positions, names = slots(*others), {}, np.array(others, str)[None, None]
+        if any(f"{key}_error" in frame for key in others):
+            own = {f"{key}_error": frame.get("error", np.nan) for key in others}
+            frame = frame.assign(**{key: own[key] for key in own if key not in frame})
+            errors = slots(*own)
     return Record(
         name,
         values,
         times,
         names,
         positions,
-        errors=slots("error") if "error" in frame else None,
+        errors,
         ordered=not long or not (others or "variable" in frame or slot.any()),
         members=np.asarray(members) if "member" in frame else None,
-        time_attributes={"units": DATE_UNITS} if dated else calendar or {},
+        time_attributes=DAYS if dated else calendar or {},
     )
 
 
-def _calendar(dataset: xr.Dataset) -> Attributes:
-    attributes = dataset["time"].attrs
+def _by_number(columns: list[str]) -> list[str]:
+    """In order, if they count on like x0, x1, x2. Levels such as u70, u50 stay as they are."""
+    matches = [re.fullmatch(r"(\D*)(\d+)", key) for key in columns]
+    numbered = {int(each[2]): each[0] for each in matches if each}
+    alike = len(numbered) == len(columns) and len({each[1] for each in matches if each}) == 1
+    if alike and max(numbered) - min(numbered) == len(columns) - 1:
+        return [numbered[number] for number in sorted(numbered)]
+    return columns
+
+
+def _calendar(attributes: Attributes) -> Attributes:
     return {key: str(attributes[key]) for key in ("units", "calendar") if key in attributes}

@@ -2,17 +2,26 @@
 
 import csv
 import io
+import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from eddycast.errors import EddycastError, unknown_name
+from eddycast.errors import EddycastError, EddycastWarning, unknown_name
 
 LABELS = ("member", "variable")
-DATE_UNITS = "days since 1970-01-01"
-_SYNONYMS = {"date": "time", "sequence": "member"}
+_SYNONYMS = (
+    dict.fromkeys(("date", "datetime", "timestamp"), "time")
+    | dict.fromkeys(("std", "stdev", "uncertainty"), "error")
+    | {"sequence": "member"}
+)
+_COMPACT_DATE = r"(1[89]\d\d|2[01]\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+_WORD = r"[A-Za-z]"
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # and not a spreadsheet's #DIV/0!
+_GAP_MARKS = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999)
 _KNOWN = ("time", "value", "error", "position", "site", *LABELS)
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _DELIMITERS = ",;\t|"
@@ -30,7 +39,7 @@ def read_table(path: Path) -> pd.DataFrame:
         delimiter = max(_DELIMITERS, key=line.count)
         header = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
         header = [cell.strip('"') for cell in header]
-        if "time" in map(_column_name, header) and sum(map(bool, header)) > 1:
+        if "time" in map(known_name, header) and sum(map(bool, header)) > 1:
             break
     else:
         raise EddycastError(f"{path} has no header with 'time' and another column; add one")
@@ -39,7 +48,7 @@ def read_table(path: Path) -> pd.DataFrame:
     try:
         for cells in reader:
             cells = [cell.strip() for cell in cells]
-            if reader.line_num <= skipped or not any(cells) or cells[0].startswith("#"):
+            if reader.line_num <= skipped or not any(cells) or _COMMENT.match(cells[0]):
                 continue
             if any(cells[len(header) :]):
                 raise EddycastError(
@@ -60,7 +69,7 @@ def as_numbers(frame: pd.DataFrame, name: str, keep: Sequence[str]) -> tuple[pd.
 
     If `keep` names any columns of values, the others go.
     """
-    frame = frame.rename(columns=lambda column: _column_name(str(column)))
+    frame = frame.rename(columns=known_name)
     if frame.columns.has_duplicates:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise EddycastError(f"{name} has two columns named {twice}; rename one")
@@ -70,9 +79,14 @@ def as_numbers(frame: pd.DataFrame, name: str, keep: Sequence[str]) -> tuple[pd.
         if column not in frame:
             raise unknown_name(f"column of {name}", column, frame.columns)
     if keep:
-        frame = frame[[*frame.columns.intersection(["time", "member", "error"]), *keep]]
+        beside = ["time", "member", "error", *(f"{column}_error" for column in keep)]
+        frame = frame[[*frame.columns.intersection(beside), *keep]]
     times = frame["time"]
-    dated = times.dtype.kind == "M" or (times.astype(str).str.match(r"\d{4}-\d\d").any())
+    if times.astype(str).str.fullmatch(_COMPACT_DATE).all():
+        times = frame["time"] = times.astype(str).str.replace(
+            _COMPACT_DATE, r"\1-\2-\3", regex=True
+        )
+    dated = times.dtype.kind == "M" or (times.astype(str).str.match(r"\d{4}[-/]\d\d").any())
     for column in frame.columns.difference(LABELS):
         cells = frame[column]
         if column == "time" and dated:
@@ -83,11 +97,12 @@ def as_numbers(frame: pd.DataFrame, name: str, keep: Sequence[str]) -> tuple[pd.
         else:
             numbers = pd.to_numeric(cells.astype(str).str.replace("−", "-"), errors="coerce")
         faults = ~np.isfinite(numbers)
-        if "value" in frame and column not in _KNOWN and faults.all():
-            del frame[column]  # a station's name or a remark
-            continue
+        no_numbers = faults.all() and column not in (*_KNOWN, *keep)
         if column != "time" and faults.any():
             faults &= ~(cells.isna() | cells.astype(str).str.lower().isin(_MISSING))
+        if no_numbers and ("value" in frame or cells[faults].astype(str).str.match(_WORD).any()):
+            del frame[column]  # a station's name or a remark
+            continue
         if faults.any():
             row = int(np.argmax(faults))
             wanted = "a number or a date as 2024-01-31" if column == "time" else "a number"
@@ -95,10 +110,25 @@ def as_numbers(frame: pd.DataFrame, name: str, keep: Sequence[str]) -> tuple[pd.
                 f"{column} is {str(cells.iloc[row])!r} on line {frame.index[row]} of {name}; "
                 f"give {wanted}" + ", or leave it empty" * (column != "time")
             )
+        if column != "time" and (marked := _marked_as_gaps(numbers)).any():
+            warnings.warn(
+                f"{numbers[marked].iloc[0]:g} in {name} is read as a gap",
+                EddycastWarning,
+                stacklevel=2,
+            )
+            numbers = numbers.mask(marked)
         frame[column] = numbers.astype(float)
     return frame, bool(dated)
 
 
-def _column_name(text: str) -> str:
-    lower = _SYNONYMS.get(text.lower(), text.lower())
-    return lower if lower in _KNOWN else text
+def _marked_as_gaps(numbers: pd.Series) -> pd.Series:
+    """Where a mark such as -9999 stands far below all else in its column."""
+    marked = numbers.isin(_GAP_MARKS)
+    return marked & ~(numbers[~marked] < numbers[marked].max() / 2).any()
+
+
+def known_name(label: object) -> str:
+    """Our name for a column or dimension such as "Time (s)", or else its own."""
+    bare = re.sub(r"\s*[(\[].*[)\]]$", "", str(label)).lower()
+    bare = _SYNONYMS.get(bare, bare)
+    return bare if bare in _KNOWN else str(label)
