@@ -5,6 +5,7 @@ import pytest
 import xarray as xr
 
 from eddycast import EddycastError, assimilate
+from eddycast.errors import EddycastWarning
 
 MODEL = """
 [transition]
@@ -109,3 +110,24 @@ def test_a_dense_method_on_a_large_state_names_the_one_to_use(method, walk, arra
 def test_a_blow_up_is_an_error(walk, array):
     with pytest.raises(EddycastError, match="member 0 blew up at time 1"):
         assimilate(array(), walk(coefficient=1e200))
+
+
+def test_a_function_that_fails_midway_gives_its_cause_and_no_traceback(walk, array):
+    def step(state):
+        if np.asarray(state).max() > 1.2:
+            raise ValueError("out of range")
+        return state
+
+    with (
+        pytest.warns(EddycastWarning, match="ValueError: out of range"),
+        pytest.raises(EddycastError, match="blew up at time 1"),
+    ):
+        assimilate(array(), walk(), system=step)
+
+
+def test_a_plot_that_exists_stops_the_run_before_it_begins(cli, array):
+    array(np.ones((3, 3))).to_netcdf("seen.nc")
+    Path("model.toml").write_text(MODEL)
+    Path("state.png").touch()
+    refusal = cli("assimilate seen.nc --model model.toml --out state.nc --plot state.png").refusal
+    assert "exists already" in refusal and not Path("state.nc").exists()

@@ -87,7 +87,7 @@ class Fit(NamedTuple):
         return white and not self.contradicts_noise and not self.lost.any()
 
     def warnings(self, times: np.ndarray) -> list[str]:
-        remedy = "check the model and its noise, or use more --members, more --inflation or letkf"
+        remedy = "check the model, or try --estimate Q,R, more --members, --inflation or letkf"
         if self.lost.any():
             member, row = np.argwhere(self.lost)[0]
             return [

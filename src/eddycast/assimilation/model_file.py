@@ -52,6 +52,8 @@ class ModelFile:
                 tables, folder = tomllib.loads(path.read_text("utf-8-sig")), path.parent
             except FileNotFoundError:
                 raise EddycastError(f"there is no file {name}; check the name") from None
+            except IsADirectoryError:
+                raise EddycastError(f"{name} is a folder; give a model file in TOML") from None
             except ValueError as error:
                 raise EddycastError(f"{name} is not TOML in UTF-8 ({error}); mend it") from error
         require_known_format(name, tables.pop("format", 1), FORMAT_VERSION)

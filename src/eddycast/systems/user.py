@@ -4,6 +4,7 @@ import inspect
 import pkgutil
 import runpy
 import sys
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -19,7 +20,7 @@ from jaxtyping import Array, PRNGKeyArray
 from eddycast.data.layout import Layout
 from eddycast.dynamics.gaussian import with_noise
 from eddycast.dynamics.interface import Parameters
-from eddycast.errors import EddycastError
+from eddycast.errors import EddycastError, EddycastWarning
 from eddycast.systems.interface import Setting, System
 from eddycast.systems.maps import MapSystem, SiteSystem, common_settings, site_layout, size_setting
 
@@ -92,10 +93,15 @@ class VectorFunction:
                 np.ascontiguousarray(raw).view(dtype)[..., 0]
                 for raw, dtype in zip(packed, dtypes, strict=True)
             )
-            results = np.empty((*states.shape[:-1], self.size), dtypes[0])
-            for member in np.ndindex(states.shape[:-1]):
+            results = np.full((*states.shape[:-1], self.size), np.nan, dtypes[0])
+            for member in map(tuple, np.argwhere(np.isfinite(states).all(-1))):
                 named = {name: each[member] for name, each in zip(arguments, others, strict=True)}
-                results[member] = _call(self.function, states[member], named)
+                try:
+                    results[member] = _call(self.function, states[member], named)
+                except Exception as error:  # it cannot cross compiled code, but NaN can
+                    message = f"your function failed ({type(error).__name__}: {error})"
+                    warnings.warn(message, EddycastWarning, stacklevel=1)
+                    break
             return results[..., None].view(np.uint8)
 
         leaves = [jnp.asarray(leaf) for leaf in (state, *arguments.values())]

@@ -57,7 +57,10 @@ def assimilate(
 ) -> None:
     """Estimate the state, and its uncertainty, from noisy and gappy observations."""
     from eddycast.api.assimilate import assimilate
+    from eddycast.data.atomic import require_writable
 
+    if plot is not None:
+        require_writable(plot, overwrite)
     result = assimilate(
         observations,
         model,
