@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -5,6 +6,9 @@ import pytest
 import xarray as xr
 
 from eddycast import EddycastError, assimilate
+from eddycast.api.launches import Launch
+from eddycast.assimilation.model_file import ModelFile
+from eddycast.dynamics.gaussian import GaussianMap
 from eddycast.errors import EddycastWarning
 
 MODEL = """
@@ -131,3 +135,20 @@ def test_a_plot_that_exists_stops_the_run_before_it_begins(cli, array):
     Path("state.png").touch()
     refusal = cli("assimilate seen.nc --model model.toml --out state.nc --plot state.png").refusal
     assert "exists already" in refusal and not Path("state.nc").exists()
+
+
+def test_a_learned_state_starts_no_other_model(walk, array):
+    class Fitted(GaussianMap):
+        weight: np.ndarray
+        interval = property(lambda self: 1.0)
+
+        def mean_step(self, state, parameters, time):
+            return self.weight * state
+
+    known = ModelFile.read(walk()).build()
+    own, other = (replace(known.transition, dynamics=Fitted(np.array(w))) for w in (0.5, 0.6))
+    state = assimilate(array(), replace(known, transition=own))
+    assert Launch.read(state, own).time == 2
+    for transition in (other, known.transition):
+        with pytest.raises(EddycastError, match="states of another model"):
+            Launch.read(state, transition)

@@ -16,6 +16,7 @@ from eddycast.data.fingerprint import fingerprint
 from eddycast.data.netcdf import Source, name_of, open_dataset, settings_of
 from eddycast.data.observations import Record
 from eddycast.errors import EddycastError
+from eddycast.systems.interface import System
 
 KIND = "assimilation"
 _ROWS = ("member", "time")
@@ -92,12 +93,13 @@ def as_dataset(
 
 def describe_state(transition: Transition) -> dict[str, Any]:
     """What a later run must know to take up the final ensemble, as JSON values."""
+    private = transition.hidden_shape or not isinstance(transition.dynamics, System)
     return {
         "shape": list(transition.shape),
         "estimated": transition.estimated_names,
         "parameters": {name: float(value) for name, value in transition.parameters.items()},
-        # A hidden state means something only to the dynamics that made it.
-        "dynamics": fingerprint(transition.dynamics) if transition.hidden_shape else None,
+        # A hidden or learned state means something only to the dynamics that made it.
+        "dynamics": fingerprint(transition.dynamics) if private else None,
     }
 
 
