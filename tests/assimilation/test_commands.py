@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from eddycast import EddycastError, assimilate
+from eddycast import EddycastError, assimilate, plot
 from eddycast.api.launches import Launch
 from eddycast.assimilation.model_file import ModelFile
 from eddycast.dynamics.gaussian import GaussianMap
@@ -152,3 +152,8 @@ def test_a_learned_state_starts_no_other_model(walk, array):
     for transition in (other, known.transition):
         with pytest.raises(EddycastError, match="states of another model"):
             Launch.read(state, transition)
+
+
+def test_a_plot_shows_dates_as_dates(walk, array):
+    result = assimilate(array(times=xr.date_range("2024-01-01", periods=3)), walk())
+    assert plot(result).axes[0].xaxis.get_major_formatter()(result.time[1].item()) == "2024-01-02"

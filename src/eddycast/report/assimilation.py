@@ -7,6 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from eddycast.data.observations_clock import is_dated, shown
 from eddycast.errors import require_count
 from eddycast.report.drawing import COLOURS, Panel, arrange, colour_scale, field, text, tidy
 
@@ -25,13 +26,17 @@ def posterior_figure(result: xr.Dataset, member: int = 0) -> Figure:
     if sites > _FEW_SITES:
         panels += [partial(_image, one["state_mean"], "Posterior mean")]
         panels += [partial(_image, one["state_variance"] ** 0.5, "Posterior standard deviation")]
-    shown = range(sites) if sites <= _FEW_SITES else (0, sites // 2 + 1)
-    panels += [partial(_site, one.isel(time=slice(-_LAST_ROWS, None)), site) for site in shown]
+    drawn = range(sites) if sites <= _FEW_SITES else (0, sites // 2 + 1)
+    panels += [partial(_site, one.isel(time=slice(-_LAST_ROWS, None)), site) for site in drawn]
     panels += [partial(_errors, one)]
     if "innovation" in one:
         panels += [partial(_innovations, one)]
     panels += [partial(_parameter, one, at) for at in range(one.sizes.get("parameter", 0))]
-    return arrange(panels)
+    figure = arrange(panels)
+    if is_dated(clock := one["time"].attrs):
+        for axes in (each for each in figure.axes if each.get_xlabel() == "time"):
+            axes.xaxis.set_major_formatter(lambda time, _: shown(time, clock)[:16])
+    return figure
 
 
 def _rows(array: xr.DataArray) -> np.ndarray:
