@@ -76,6 +76,14 @@ def test_a_deep_markov_model_from_the_command_line(cli, walk, walk_model):
     assert float(steps.var()) == pytest.approx(0.5, rel=0.3)
 
 
+@pytest.mark.filterwarnings("error::eddycast.EddycastWarning")
+def test_sites_that_are_never_observed_are_warned_of(walk, walk_model):
+    data = walk(30, size=5).observations
+    data["x"][..., 1::2] = np.nan
+    with pytest.raises(eddycast.EddycastWarning, match="2 sites are never observed"):
+        eddycast.learn(data, walk_model(5, "ring"), unknown="transition")
+
+
 def halved(x):
     return x / 2
 

@@ -13,7 +13,7 @@ from eddycast.assimilation.alignment import align
 from eddycast.assimilation.learning.draft import Draft
 from eddycast.assimilation.learning.files import LearnedModel, listed
 from eddycast.assimilation.learning.fitting import fit, require_size
-from eddycast.assimilation.learning.guesses import guess
+from eddycast.assimilation.learning.guesses import guess, unobserved_sites
 from eddycast.assimilation.learning.plan import Plan
 from eddycast.assimilation.learning.windows import hold_out
 from eddycast.assimilation.model_file import ModelFile
@@ -30,6 +30,10 @@ from eddycast.systems.user import Function
 from eddycast.training.schedule import Budget
 
 _WORSE = "training made the held-out score worse; give more data, or lower learning_rate"
+_HIDDEN = (
+    "{} sites are never observed, and what is learned of them need not be their true values; "
+    "trust the estimates only at the others"
+)
 
 
 def learn(
@@ -91,6 +95,8 @@ def learn(
     aligned, name = read(observations, period)
     require_size(plan, aligned)
     data = hold_out(aligned, name)
+    if "transition" in plan.unknown and (hidden := unobserved_sites(plan, aligned)):
+        warnings.warn(_HIDDEN.format(hidden), EddycastWarning, stacklevel=2)
     if validation is not None:
         data = aligned, read(validation, None)[0]
     guesses, origin = guess(plan, data[0]), {"observations": name, "fingerprint": fingerprint(data)}

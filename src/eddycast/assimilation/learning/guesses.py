@@ -66,6 +66,14 @@ def guess(plan: Plan, observations: Observations) -> Guesses:
     )
 
 
+def unobserved_sites(plan: Plan, observations: Observations) -> int:
+    """How many sites have no value at any time, if values lie at sites."""
+    if plan.emission.sites is None:
+        return 0
+    seen = np.isfinite(_by_channel(observations, plan.emission.size)).any((0, 1))
+    return plan.transition.size - len(np.unique(np.asarray(plan.emission.sites)[seen]))
+
+
 def _state_scale(plan: Plan, values: np.ndarray, prior: Initial | None, stride: int) -> Scale:
     emission, size, pooled = plan.emission, plan.transition.size, plan.radius is not None
     if "emission" not in plan.unknown and emission.sites is not None:
