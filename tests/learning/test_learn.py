@@ -164,3 +164,24 @@ def test_reproduce_draws_the_figure_and_scores_beside_the_baselines(cli, monkeyp
     assert Path(summary["figure"]).read_bytes()[1:4] == b"PNG"
     assert "exists already" in cli("reproduce dmm").refusal
     assert "choose from dmm" in cli("reproduce other").refusal
+
+
+def test_a_file_keeps_its_time_units_and_is_never_worse_than_the_first_guess(
+    walk, walk_model, tmp_path
+):
+    def dated(scale, unit):
+        data = walk(20, steps=4).observations
+        time = (scale * data.time).assign_attrs(units=f"{unit} since 2024-01-01")
+        return data.assign_coords(time=time)
+
+    out, hours = tmp_path / "learned.safetensors", dated(1, "hours")
+    reckless = {"updates": 3, "settings": {"learning_rate": 1, "checks": 1}, "seed": 0}
+    with pytest.warns(UserWarning, match="first guess is kept"):
+        learned = eddycast.learn(hours, walk_model(), unknown="Q,R", out=out, **reckless)
+    training = learned.describe()["training"]
+    assert training["best"] == {"updates": 0} | training["untrained"]
+    assert learned.describe()["noise"] == pytest.approx({"Q": 0.5, "R": 2})
+    assert eddycast.assimilate(dated(60, "minutes"), out).time.values.tolist() == [0, 1, 2, 3]
+    hours.to_netcdf(out)
+    with pytest.raises(eddycast.EddycastError, match="an input too"):
+        eddycast.learn(out, walk_model(), unknown="Q", out=out, overwrite=True)

@@ -20,7 +20,8 @@ from eddycast.assimilation.model_file import ModelFile
 from eddycast.assimilation.observations import Observations
 from eddycast.data.atomic import PathLike
 from eddycast.data.fingerprint import fingerprint
-from eddycast.data.observations import ObservationSource, read_record
+from eddycast.data.netcdf import require_apart
+from eddycast.data.observations import ObservationSource, Record, read_record
 from eddycast.data.workspace import workspace
 from eddycast.dynamics.keys import resolve_seed
 from eddycast.errors import EddycastError, EddycastWarning
@@ -29,7 +30,10 @@ from eddycast.report.plain import plain
 from eddycast.systems.user import Function
 from eddycast.training.schedule import Budget
 
-_WORSE = "training made the held-out score worse; give more data, or lower learning_rate"
+_WORSE = (
+    "training made the held-out score worse, so the first guess is kept; give more data or "
+    "updates, or lower learning_rate"
+)
 _HIDDEN = (
     "{} sites are never observed, and what is learned of them need not be their true values; "
     "trust the estimates only at the others"
@@ -76,12 +80,16 @@ def learn(
     budget = Budget(updates, minutes)
     if out is not None and Path(out).suffix != ".safetensors":
         raise EddycastError(f"{out} would not be known for a model; end it in .safetensors")
+    inputs = (observations, validation, truth)
+    require_apart(out, [each for each in inputs if isinstance(each, str | Path)])
     if truth is not None and validation is None:
         raise EddycastError("--truth scores the sequences of --validation; give those too")
     plan = Plan.make(ModelFile.read(model), method, unknown, settings or {}, system, emission)
 
-    def read(source: ObservationSource, period: str | None) -> tuple[Observations, str]:
-        record = read_record(source, variables, period)
+    seen = read_record(observations, variables, period)
+    plan = plan.on_clock(seen.time_attributes)
+
+    def read(record: Record) -> Observations:
         if not np.isfinite(record.values).any():
             raise EddycastError(f"{record.name} has no values; give some observations")
         aligned = align(record, plan.transition.layout, plan.emission)
@@ -90,15 +98,15 @@ def learn(
                 f"only some values of {record.name} have an error; give one for each or for none, "
                 "or noise_variance under [emission]"
             )
-        return aligned, record.name
+        return aligned
 
-    aligned, name = read(observations, period)
+    aligned, name = read(seen), seen.name
     require_size(plan, aligned)
     data = hold_out(aligned, name)
     if "transition" in plan.unknown and (hidden := unobserved_sites(plan, aligned)):
         warnings.warn(_HIDDEN.format(hidden), EddycastWarning, stacklevel=2)
     if validation is not None:
-        data = aligned, read(validation, None)[0]
+        data = aligned, read(read_record(validation, variables).on_clock(seen.time_attributes))
     guesses, origin = guess(plan, data[0]), {"observations": name, "fingerprint": fingerprint(data)}
 
     def monitor(draft: Draft) -> dict[str, float]:
@@ -122,7 +130,7 @@ def learn(
     def train(seed: int, folder: Path | None) -> LearnedModel:
         draft = Draft.build(plan, guesses, seed)
         draft, record = fit(plan, draft, data, guesses.need_double, budget, seed, folder, monitor)
-        if record["best"]["score"] > record["untrained"]["score"]:
+        if not record["best"]["updates"]:
             warnings.warn(_WORSE, EddycastWarning, stacklevel=3)
         record = plain({"seed": seed, "training": origin | record})
         return LearnedModel(plan, guesses, draft, record)

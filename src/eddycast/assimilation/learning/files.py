@@ -62,6 +62,7 @@ class LearnedModel:
             "size": plan.transition.size,
             "channels": plan.emission.size,
             "interval": plan.transition.layout.interval,
+            "time_attributes": dict(plan.transition.layout.time_attributes),
             "weights": sum(x.size for x in jax.tree.leaves(self.draft.split()[0])),
             "noise": {name: float(np.mean(np.asarray(each))) for name, each in noise.items()},
             "functions": list(plan.functions),
@@ -111,7 +112,7 @@ def _assemble(stored: Tensors, system: Function | None, emission: Function | Non
     file = ModelFile("the learned model", header["model"])
     plan = Plan.make(
         file, header["method"], header["unknown"], header["settings"], system, emission
-    )
+    ).on_clock(header.get("time_attributes", {}))
     some = np.zeros(())
     prior = Initial(some, some) if plan.prior_known else None
     like = Guesses(Scale(some, some), Scale(some, some), some, some, prior)

@@ -106,6 +106,9 @@ def fit(
     with jax.enable_x64(double):
         untrained = validate(weights)
         best, log, skipped = optimise(problem, budget, seed, folder)
+    kept = log.best
+    if untrained["score"] < kept["score"]:
+        best, kept = weights, {"updates": 0} | untrained
     share = len(seam) / plan.transition.size if patch else 1
     rows = np.isfinite(data[0].values).any(-1).sum() if not training.from_start else None
     pieces = len(training.starts) if rows is None else rows / training.rows
@@ -117,7 +120,7 @@ def fit(
         "window": training.rows,
         "patch": len(seam) or None,
         "untrained": untrained,
-        "best": log.best,
+        "best": kept,
         "checks": log.checks,
     }
 

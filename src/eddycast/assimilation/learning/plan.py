@@ -9,6 +9,7 @@ import numpy as np
 from eddycast.assimilation.emission import Emission, MatrixEmission, Selection
 from eddycast.assimilation.model import Transition
 from eddycast.assimilation.model_file import ModelFile
+from eddycast.data.layout import Attributes
 from eddycast.errors import EddycastError, unknown_name
 from eddycast.systems.interface import Setting
 from eddycast.systems.user import Function
@@ -120,6 +121,11 @@ class Plan:
         kept = reading.noise_variance, reading.size
         unplaced = MatrixEmission(*kept, np.broadcast_to(np.nan, (reading.size, stepping.size)))
         return replace(plan, emission=Selection(*kept) if plan.signal_radius else unplaced)
+
+    def on_clock(self, clock: Attributes) -> Self:
+        """With the interval in these units, to which later observations are converted."""
+        layout = replace(self.transition.layout, time_attributes=clock)
+        return replace(self, transition=replace(self.transition, layout=layout))
 
     @property
     def radius(self) -> int | None:
