@@ -151,3 +151,12 @@ def test_a_start_is_picked_by_index_or_date_and_is_never_overwritten(cli):
         assert cli(f"{command} --at {at} --out f.nc").code == 0
         assert xr.load_dataset("f.nc")["time"] == np.datetime64("2000-02-02")
     assert "is an input too" in cli(f"{command} --out start.nc").refusal
+
+
+def test_a_model_file_takes_from_the_start_the_parameters_that_it_leaves_out():
+    run = eddycast.simulate("lorenz96", settings={"size": 8, "forcing": 12}, steps=6, seed=0)
+    table = {"system": "lorenz96", "size": 8}
+    ahead = eddycast.forecast({"transition": table}, run, at=2, steps=3)
+    np.testing.assert_allclose(ahead["x"], run["x"][:, 3:], atol=1e-3)
+    stated = eddycast.forecast({"transition": table | {"forcing": 5}}, run, steps=1)
+    assert stated["forcing"] == 5

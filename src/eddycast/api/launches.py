@@ -69,7 +69,7 @@ class Launch:
         at: int | str | None = None,
         period: str | None = None,
     ) -> Self:
-        """The transition's own parameters hold, but for those that it leaves to be estimated."""
+        """The parameters that the transition states hold. The start gives the others."""
         if open_dataset(source).attrs.get("kind") != KIND:
             launch = cls._of_trajectories(source, transition, member, at, period)
         elif (at, period) != (None, None):
@@ -78,12 +78,12 @@ class Launch:
             )
         else:
             launch = cls._of_posterior(FinalEnsemble.read(source, transition), transition, member)
-        shape, estimated = (len(launch.members), launch.draws), transition.estimated_names
+        shape = len(launch.members), launch.draws
         stated = {name: np.full(shape, value) for name, value in transition.parameters.items()}
         found = {
             name: values
             for name, values in launch.parameters.items()
-            if name in estimated
+            if name in (*transition.estimated_names, *transition.defaulted)
             or (name not in stated and isinstance(transition.dynamics, Emulator))
         }
         return replace(launch, parameters=stated | found)

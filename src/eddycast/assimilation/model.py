@@ -76,6 +76,8 @@ class Transition(eqx.Module):
     """The name, least and greatest value of each parameter that ends the vector."""
     hidden_shape: tuple[int, ...] | None = eqx.field(static=True, default=None)
     """The shape of the dynamics' state, unless it is just the vector of what is seen."""
+    defaulted: tuple[str, ...] = eqx.field(static=True, default=())
+    """The parameters that nobody stated, for which a forecast's start has the better value."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -114,6 +114,7 @@ class ModelFile:
             {name: np.asarray(value, float) for name, value in parameters.items()},
             estimated=tuple((name, *each.within(*bounds[name])) for name, each in beliefs.items()),
             hidden_shape=hidden_shape(dynamics, parameters),
+            defaulted=tuple(name for name in parameters if name not in given),
         )
         own = math.prod(transition.shape)
         noise = table.covariance("noise_variance", own, default=float(unknown))
