@@ -120,7 +120,7 @@ def _of_tensors(path: Path) -> dict[str, Any]:
     if stored.kind == "emulator":
         return about | _of_model(load_model(path))
     arrays = {name: list(array.shape) for name, array in stored.arrays.items()}
-    return about | {"arrays": arrays, "settings": _brief(stored.header)}
+    return about | {"settings": _brief(stored.header), "arrays": arrays}
 
 
 def _of_model(model: "Emulator") -> dict[str, Any]:

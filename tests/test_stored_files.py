@@ -1,0 +1,35 @@
+"""Files that were written in format 1 must go on giving what they gave. Never remake them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import eddycast
+
+STORED = Path(__file__).with_name("stored")
+EXPECTED = xr.load_dataset(STORED / "expected.nc")
+
+
+def assert_as_stored(name, result):
+    expected = EXPECTED[name].to_numpy()
+    np.testing.assert_allclose(result.to_numpy().ravel(), expected, atol=2e-3 * expected.std())
+
+
+def test_a_run_goes_on():
+    later = eddycast.simulate("beta-plane", start=STORED / "run.nc", steps=1, seed=1)
+    assert_as_stored("run", later["u"])
+
+
+@pytest.mark.parametrize("name", ["local", "transformer", "linear"])
+def test_an_emulator_forecasts(name):
+    model = STORED / f"{name}.safetensors"
+    assert_as_stored(name, eddycast.forecast(model, STORED / "run.nc", steps=2, seed=1)["u"])
+
+
+@pytest.mark.parametrize(("name", "method"), [("filter", "extended-filter"), ("dmm", "network")])
+def test_a_learned_model_assimilates(name, method):
+    model = STORED / f"{name}.safetensors"
+    result = eddycast.assimilate(STORED / "seen.nc", model, method=method, seed=1)
+    assert_as_stored(name, result["state_mean"])
