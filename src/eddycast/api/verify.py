@@ -128,6 +128,11 @@ def _contender(model: Emulator, sample: Sample) -> tuple[Contender, list[str]]:
 def _cross_fitted(sample: Sample, notes: list[str]) -> list[Contender]:
     """For each half of the truth, a linear model that was fitted on the other half."""
     parameters = shared_parameters(sample.truth.segments)
+    alike = tuple(
+        replace(segment, parameters={name: segment.parameters[name] for name in parameters})
+        for segment in sample.truth.segments
+    )
+    sample = replace(sample, truth=replace(sample.truth, segments=alike))
     try:
         return [Contender(fit_linear(sample.half(1 - half)), parameters) for half in (0, 1)]
     except EddycastError as error:  # a grid too large for it is no reason to withhold the rest
