@@ -58,6 +58,7 @@ class Draft(eqx.Module):
         """A known prior is of a sequence's start, so later windows take the learned one."""
         transition, emission, initial = self.transition, self.emission, self.prior
         if "Q" in self.levels:
+            assert transition.noise_variance is not None
             noise = transition.noise_variance * factor(self.levels["Q"])
             transition = replace(transition, noise_variance=noise)
         if "R" in self.levels:

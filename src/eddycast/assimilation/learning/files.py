@@ -7,6 +7,7 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from eddycast.assimilation.learning.draft import Draft
@@ -48,7 +49,7 @@ class LearnedModel:
         plan, model = self.plan, self.model
         with jax.enable_x64():
             stepping = eqx.filter_jit(forecast_of)(
-                model.transition, model.initial.mean, np.zeros(())
+                model.transition, jnp.asarray(model.initial.mean), jnp.zeros(())
             )
         reading = np.asarray(model.emission.noise_variance)
         noise = {

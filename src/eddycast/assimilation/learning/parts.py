@@ -48,7 +48,9 @@ class Flow(LearnedMap):
 
         # As a loop, the stages compile in a fraction of the time.
         start, stages = self.standardised(state), np.tile(_STAGES, (self.substeps, 1))
-        (end, _, _), _ = jax.lax.scan(stage, (start, start, start), stages.astype(start.dtype))
+        (end, _, _), _ = jax.lax.scan(
+            stage, (start, start, start), jnp.asarray(stages, start.dtype)
+        )
         return self.scale.restore(end)
 
 

@@ -36,7 +36,7 @@ class Windows(eqx.Module):
             like.from_start if like else rows <= most_rows and sequences >= _SEQUENCES_FOR_A_PRIOR
         )
         length = min(rows, most_rows if whole or like else min(most_rows, max(2, rows // 2)))
-        filled = np.isfinite(observations.values).any(-1)
+        filled = _filled_rows(observations)
         allowed = filled.any(1, keepdims=True)
         if not whole:  # those that run past the end are moved back, so that it is read too
             allowed = filled[:, : rows - length + 1].copy()
@@ -48,9 +48,13 @@ class Windows(eqx.Module):
         return self.observations[sequence, first + jnp.arange(self.rows)]
 
 
+def _filled_rows(observations: Observations) -> np.ndarray:
+    return np.asarray(np.isfinite(observations.values).any(-1))
+
+
 def hold_out(observations: Observations, name: str) -> tuple[Observations, Observations]:
     """Every tenth sequence is held out, or of a few sequences the last tenth of the time."""
-    filled = np.isfinite(observations.values).any(-1)
+    filled = _filled_rows(observations)
     usable, rows = np.flatnonzero(filled.any(1)), np.flatnonzero(filled.any(0))
     if len(rows) < 2 or (len(usable) < _SEQUENCES_TO_SPLIT and len(rows) < _HELD_OUT):
         raise EddycastError(
@@ -103,7 +107,7 @@ class Patch(eqx.Module):
             if isinstance(emission, Selection)
             else replace(emission, noise_variance=noise, size=size)  # type: ignore[call-arg]
         )
-        assert isinstance(ring.dynamics, Flow)
+        assert isinstance(ring.dynamics, Flow) and ring.noise_variance is not None
         transition = Transition(
             replace(ring.dynamics, change=ring.dynamics.change * self.inside),
             site_layout(size, ring.layout.interval, ring=True),
