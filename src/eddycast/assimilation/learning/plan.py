@@ -49,6 +49,12 @@ SETTINGS = {
     },
 }
 
+# Off a ring no sites share weights, so each weight's gradient is far noisier.
+_DENSE_DMM = SETTINGS["dmm"] | {
+    name: SETTINGS["dmm"][name]._replace(default=default)
+    for name, default in (("learning_rate", 0.002), ("batch", 48))
+}
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -115,6 +121,8 @@ class Plan:
         chosen = resolve_settings(SETTINGS[method], settings)
         listed = tuple(name for name in _UNKNOWNS if name in names)
         plan = cls(file, method, listed, chosen, stepping, reading, tuple(functions))
+        if method == "dmm" and plan.radius is None and not chosen["plain"]:
+            plan = replace(plan, settings=resolve_settings(_DENSE_DMM, settings))
         if "emission" not in names:
             return plan
         # Observations are put in order by the stand-in, so it has sites only if its heir will.
