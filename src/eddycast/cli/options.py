@@ -1,12 +1,15 @@
 """Options that several commands share, and how a command prints its summary."""
 
+import functools
+import inspect
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from eddycast.data.hints import Described, Hints
 from eddycast.errors import EddycastError
 
 Out = Annotated[Path, typer.Option(help="The file to write.")]
@@ -38,6 +41,57 @@ Architecture = Annotated[
     str | None, typer.Option(help="local (the default), transformer or linear.")
 ]
 From = Annotated[str | None, typer.Option("--from", metavar="MODEL", help="A model to fine-tune.")]
+
+Command = Callable[..., None]
+
+
+def _flag(kind: Any, name: str, metavar: str | None, meaning: str) -> Any:
+    return Annotated[kind | None, typer.Option(name, metavar=metavar, help=f"Reading: {meaning}.")]
+
+
+_READING = {
+    "time": _flag(str, "--time", "NAME", "the dimension or column of time, or none"),
+    "member_dimension": _flag(
+        str, "--member-dimension", "NAME", "the dimension or column of separate runs, or none"
+    ),
+    "periodic": _flag(list[str], "--periodic", "NAME[=PERIOD]", "an axis that wraps, or none"),
+    "parameters": _flag(
+        list[str], "--parameter", "NAME[=VALUE]", "a number that is fixed in each run, or none"
+    ),
+    "interval": _flag(float, "--interval", "STEP", "take the snapshots as this far apart"),
+    "dimensions": _flag(str, "--dimensions", "A,B,...", "an array's axes, as member,time,y"),
+    "transpose": _flag(bool, "--transpose/--no-transpose", None, "whether time runs along rows"),
+    "decimal": _flag(str, "--decimal", "MARK", "a table's decimal mark, . or ,"),
+    "date_format": _flag(str, "--date-format", "FORMAT", "a table's dates, as %d/%m/%Y"),
+    "calendar": _flag(str, "--calendar", "NAME", "such as noleap or 360_day"),
+    "missing": _flag(list[str], "--missing", "MARK", "what stands for a missing value, or none"),
+}
+
+
+def reading(*arguments: str) -> Callable[[Command], Command]:
+    """Give a command the flags that say how to read data, and apply them to these arguments."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_flags(**given: Any) -> None:
+            said = {name: flag for name in _READING if (flag := given.pop(name, None)) is not None}
+            for name in arguments:
+                if said and isinstance(given[name], list):
+                    given[name] = [Described(each, Hints(**said)) for each in given[name]]
+                elif said and given[name] is not None:
+                    given[name] = Described(given[name], Hints(**said))
+            command(**given)
+
+        flags = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+            for name, kind in _READING.items()
+        ]
+        own = inspect.signature(command)
+        with_flags.__signature__ = own.replace(parameters=[*own.parameters.values(), *flags])  # type: ignore[attr-defined]
+        with_flags.__annotations__ = command.__annotations__ | _READING
+        return with_flags
+
+    return decorate
 
 
 def assignments(pairs: list[str] | None) -> dict[str, str]:

@@ -13,9 +13,9 @@ import pandas as pd
 import xarray as xr
 from jaxtyping import Float, Shaped
 
+from eddycast.data.clock import DAYS, converted, is_dated
 from eddycast.data.layout import Attributes
 from eddycast.data.netcdf import Source, name_of, open_dataset, settings_of
-from eddycast.data.observations_clock import DAYS, converted, is_dated
 from eddycast.data.observations_table import LABELS, as_numbers, known_name, read_table
 from eddycast.data.times import rows_within
 from eddycast.errors import EddycastError, unknown_name

@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from eddycast.data.observations_clock import is_dated, shown
+from eddycast.data.clock import is_dated, shown
 from eddycast.errors import require_count
 from eddycast.report.drawing import COLOURS, Panel, arrange, colour_scale, field, text, tidy
 
