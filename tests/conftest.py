@@ -26,7 +26,9 @@ class Outcome(NamedTuple):
     def refusal(self):
         """The one line of a user's mistake."""
         assert self.code == 2
-        (line,) = [line for line in self.err.splitlines() if not line.startswith("resuming")]
+        (line,) = [
+            each for each in self.err.splitlines() if not each.startswith(("resuming", "read "))
+        ]
         return line
 
 

@@ -59,6 +59,8 @@ class Launch:
     states: Callable[[np.ndarray, np.ndarray], Array | np.ndarray]
     """Of these starts and draws."""
     description: dict[str, object]
+    start: Start | None = None
+    """If these are the ends of trajectories."""
 
     @classmethod
     def read(
@@ -118,6 +120,7 @@ class Launch:
             {name: values[:, None] for name, values in chosen.parameters.items()},
             lambda starts, _: dynamics.states_from(windows[starts]),
             chosen.describe(dynamics.history),
+            chosen,
         )
 
     @classmethod

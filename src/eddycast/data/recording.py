@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,13 @@ import xarray as xr
 from eddycast.data.atomic import PathLike
 from eddycast.data.layout import Attributes, Diagnostic, Layout
 from eddycast.data.netcdf import provenance
+from eddycast.data.shards import Shard
 from eddycast.data.stores import DiskStore, MemoryStore, Series
 from eddycast.data.workspace import workspace
 from eddycast.dynamics.ensemble import Chunk, Cursor, Ensemble, stream
 from eddycast.dynamics.keys import resolve_seed
 from eddycast.errors import EddycastError
+from eddycast.interruption import saving_on_signals
 from eddycast.progress import task
 
 MOST_STEPS = 100_000_000
@@ -45,16 +47,27 @@ def record(
     seed: int | None,
     out: PathLike | None,
     overwrite: bool,
+    shard: Shard,
 ) -> xr.Dataset:
     """Run what `plan` gives for the seed. `settings` holds all else that decides the result."""
     if out is None:
-        recording = plan(resolve_seed(seed))
-        in_memory = MemoryStore(_series(recording), Cursor.at_start(recording.ensemble))
-        return _run(kind, settings, recording, in_memory)
-    with workspace(out, {"kind": kind, **settings}, seed, overwrite) as space:
-        recording = plan(space.seed)
-        on_disk = DiskStore(_series(recording), Cursor.at_start(recording.ensemble), space)
-        return _run(kind, settings, recording, on_disk)
+        recording, cursor = _share(plan(resolve_seed(seed)), shard)
+        return _run(kind, settings, recording, MemoryStore(_series(recording), cursor))
+    with workspace(out, {"kind": kind, **settings, **shard.label}, seed, overwrite) as space:
+        recording, cursor = _share(plan(space.seed), shard)
+        return _run(kind, settings, recording, DiskStore(_series(recording), cursor, space))
+
+
+def _share(whole: Recording, shard: Shard) -> tuple[Recording, Cursor]:
+    members = shard.of(whole.ensemble.size)
+    rows = slice(members.start, members.stop)
+    part = replace(
+        whole,
+        ensemble=whole.ensemble.part(members),
+        bookkeeping={name: values[rows] for name, values in whole.bookkeeping.items()},
+        attributes=whole.attributes | shard.label,
+    )
+    return part, Cursor.at_start(whole.ensemble, members.start)
 
 
 def _run(
@@ -67,14 +80,16 @@ def _run(
         task(kind, ensemble.size * steps) as report,
         closing(stream(ensemble, steps, store.cursor, stops)) as chunks,
     ):
-        for chunk in chunks:
-            _require_finite(recording, chunk)
-            _write(recording, chunk, store)
-            kept = int(np.searchsorted(stops, chunk.steps[-1]))
-            if kept < len(stops) and stops[kept] == chunk.steps[-1]:
-                store.write(RESTART_STATE, chunk.members, kept, chunk.states[:, None])
-            store.checkpoint()
-            report(store.cursor.member_steps(ensemble.size, steps))
+        with saving_on_signals(lambda: store.checkpoint(at_once=True)) as safe_point:
+            for chunk in chunks:
+                _require_finite(recording, chunk)
+                _write(recording, chunk, store)
+                kept = int(np.searchsorted(stops, chunk.steps[-1]))
+                if kept < len(stops) and stops[kept] == chunk.steps[-1]:
+                    store.write(RESTART_STATE, chunk.members, kept, chunk.states[:, None])
+                store.checkpoint()
+                safe_point()
+                report(store.cursor.member_steps(ensemble.size, steps))
         return store.finish(_frame(kind, settings, recording))
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from eddycast.data.fingerprint import fingerprint
 from eddycast.data.labels import Labelled
@@ -62,10 +62,6 @@ class Start:
                 f"snapshots {first} to {self.index}; choose others with --member or --at"
             )
         return windows
-
-    def origins(self, starts: Int[np.ndarray, " member"]) -> dict[str, np.ndarray]:
-        """The variable that tells which member of the file each new member continues."""
-        return {"start_member": self.members.start + starts}
 
     def describe(self, history: int) -> dict[str, object]:
         contents = fingerprint((self.windows(history), self.parameters))

@@ -57,7 +57,7 @@ class MemoryStore:
     def write(self, name: str, members: slice, first_row: int, block: np.ndarray) -> None:
         self._variables[name].data[members, first_row : first_row + block.shape[1]] = block
 
-    def checkpoint(self) -> None:
+    def checkpoint(self, at_once: bool = False) -> None:
         pass
 
     def finish(self, frame: xr.Dataset) -> xr.Dataset:
@@ -74,7 +74,7 @@ class DiskStore:
         self._series, self._space = series, space
         self._cursor_path = space.folder / "cursor.safetensors"
         self._paths = {name: space.folder / f"{number}.raw" for number, name in enumerate(series)}
-        self.cursor = self._stored_cursor() if self._cursor_path.exists() else cursor
+        self.cursor = self._stored_cursor(cursor.skipped) if self._cursor_path.exists() else cursor
         self._require_room()
         for path in self._paths.values():
             path.touch()
@@ -89,9 +89,9 @@ class DiskStore:
             file.seek((member * series.shape[1] + first_row) * series.row_bytes)
             file.write(rows.data)
 
-    def checkpoint(self) -> None:
+    def checkpoint(self, at_once: bool = False) -> None:
         """Save the cursor if it is due. Call it only when all that the cursor counts is written."""
-        if time.monotonic() - self._last_checkpoint < _SECONDS_BETWEEN_CHECKPOINTS:
+        if not at_once and time.monotonic() - self._last_checkpoint < _SECONDS_BETWEEN_CHECKPOINTS:
             return
         self._last_checkpoint = time.monotonic()
         for file in self._files.values():
@@ -140,7 +140,7 @@ class DiskStore:
                 block = np.frombuffer(raw, series.dtype).reshape(*shape, *series.shape[2:])
                 variable[member : member + shape[0], row : row + shape[1]] = block
 
-    def _stored_cursor(self) -> Cursor:
+    def _stored_cursor(self, skipped: int) -> Cursor:
         remedy = f"delete {self._space.folder} to start again"
         try:
             stored = read_tensors(self._cursor_path, "cursor")
@@ -153,7 +153,7 @@ class DiskStore:
         under_way = {
             int(tile): (taken, stored.arrays[tile]) for tile, taken in header["steps_taken"].items()
         }
-        return Cursor(header["tile_size"], header["tiles_begun"], under_way)
+        return Cursor(header["tile_size"], header["tiles_begun"], under_way, skipped)
 
     def _require_room(self) -> None:
         size = sum(each.bytes for each in self._series.values())

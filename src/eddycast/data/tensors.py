@@ -2,7 +2,8 @@
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -80,6 +81,21 @@ def read_tensors(path: PathLike, kind: str | None = None) -> Tensors:
         raise EddycastError(f"{path} is of kind {metadata['kind']!r}; give one of kind {kind!r}")
     header = json.loads(metadata["header"])
     return Tensors(metadata["kind"], arrays, header, metadata["eddycast_version"])
+
+
+@contextmanager
+def loading(path: PathLike, kind: str, newest: int, maker: str) -> Iterator[Tensors]:
+    """A model's file, to be assembled in the block. A fault there is blamed on the file."""
+    stored = read_tensors(path, kind)
+    try:
+        require_known_format("it", stored.header["format"], newest)
+        yield stored
+    except EddycastError as error:
+        raise EddycastError(f"cannot load {path}: {error}") from error
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise EddycastError(
+            f"{path} does not describe a whole model ({error!r}); give a file made by {maker}"
+        ) from error
 
 
 def require_known_format(source: object, stored: object, newest: int) -> None:

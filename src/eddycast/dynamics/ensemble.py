@@ -2,8 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Mapping
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import jax
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from eddycast.dynamics.interface import Dynamics
 from eddycast.dynamics.keys import Purpose, member_keys
 from eddycast.dynamics.stepping import Batch, Outputs, advance
+from eddycast.dynamics.workers import Workers
 
 # Tiles take turns, so that three members keep two cores busy to the end.
 _TILES_PER_WORKER = 4
@@ -38,13 +39,29 @@ class Ensemble:
     def size(self) -> int:
         return len(self.streams)
 
-    def batch(self, members: Int[np.ndarray, " tile"], states: np.ndarray | None = None) -> Batch:
-        """These members, at their start or at the given states."""
+    def part(self, members: range) -> "Ensemble":
+        rows = slice(members.start, members.stop)
+        return replace(
+            self,
+            start=lambda tile: self.start(members.start + tile),
+            parameters={name: values[rows] for name, values in self.parameters.items()},
+            streams=self.streams[rows],
+            epoch=self.epoch[rows] if isinstance(self.epoch, np.ndarray) else self.epoch,
+        )
+
+    def batch(
+        self,
+        members: Int[np.ndarray, " tile"],
+        states: np.ndarray | None = None,
+        streams: Int[np.ndarray, " tile"] | None = None,
+    ) -> Batch:
+        """These members, with their first states and their own noise unless others are given."""
+        streams = self.streams[members] if streams is None else streams
         return jax.device_put(
             Batch(
                 states=self.start(members) if states is None else states,  # type: ignore[arg-type]
                 parameters={name: row[members] for name, row in self.parameters.items()},  # type: ignore[misc]
-                keys=member_keys(self.seed, Purpose.NOISE, self.streams[members]),
+                keys=member_keys(self.seed, Purpose.NOISE, streams),
                 epochs=np.broadcast_to(np.asarray(self.epoch, float), self.size)[members],  # type: ignore[arg-type]
             )
         )
@@ -58,20 +75,26 @@ class Cursor:
     tiles_begun: int = 0
     under_way: dict[int, tuple[int, np.ndarray]] = field(default_factory=dict)
     """For each unfinished tile, the steps that it has taken and its states."""
+    skipped: int = 0
+    """Places in the first tile that belong to members of an earlier shard."""
 
     @classmethod
-    def at_start(cls, ensemble: Ensemble) -> "Cursor":
-        tiling = ensemble.dynamics.tiling
-        rounds = -(-ensemble.size // (tiling.members * tiling.workers))
-        if ensemble.size <= tiling.members // 4:
-            return cls(tile_size=ensemble.size)
-        return cls(tile_size=-(-ensemble.size // (rounds * tiling.workers)))
+    def at_start(cls, ensemble: Ensemble, first_member: int = 0) -> "Cursor":
+        """Tiles are even in number, and the same on any number of cores or shards."""
+        most, size = ensemble.dynamics.tiling.members, ensemble.size
+        if size > most // 4:
+            size = -(-size // (2 * -(-size // (2 * most))))
+        return cls(tile_size=size, skipped=first_member % size)
+
+    def members_of(self, tile: int, members: int) -> range:
+        first = tile * self.tile_size - self.skipped
+        return range(max(first, 0), min(first + self.tile_size, members))
 
     def member_steps(self, members: int, steps: int) -> int:
         """The work done, out of `members` times `steps`."""
-        begun = min(self.tiles_begun * self.tile_size, members)
+        begun = min(max(self.tiles_begun * self.tile_size - self.skipped, 0), members)
         return begun * steps - sum(
-            min(self.tile_size, members - tile * self.tile_size) * (steps - taken)
+            len(self.members_of(tile, members)) * (steps - taken)
             for tile, (taken, _) in self.under_way.items()
         )
 
@@ -97,21 +120,19 @@ def stream(
     cursor = cursor or Cursor.at_start(ensemble)
     tiling, size = ensemble.dynamics.tiling, cursor.tile_size
     ends = np.append(np.asarray(stops, int), steps)
-    tiles = -(-ensemble.size // size)
+    tiles, workers = -(-(ensemble.size + cursor.skipped) // size), Workers(tiling)
 
     def members_of(tile: int) -> np.ndarray:
-        # The last tile repeats a member rather than compile for another size.
-        return np.minimum(np.arange(tile * size, (tile + 1) * size), ensemble.size - 1)
+        # A tile at either end repeats a member rather than compile for another size.
+        return np.clip(tile * size - cursor.skipped + np.arange(size), 0, ensemble.size - 1)
 
     def work(tile: int, taken: int, batch: Batch) -> tuple[int, range, Batch, Outputs]:
         count = int(min(tiling.steps, ends[np.searchsorted(ends, taken, "right")] - taken))
-        with jax.enable_x64(double_precision):  # the setting is per thread
-            batch, outputs = advance(
-                ensemble.dynamics, batch, ensemble.first_step + taken, count, tiling.steps
-            )
+        batch, outputs = advance(
+            ensemble.dynamics, batch, ensemble.first_step + taken, count, tiling.steps
+        )
         return tile, range(taken + 1, taken + count + 1), batch, outputs
 
-    double_precision = jax.config.jax_enable_x64  # type: ignore[attr-defined]
     waiting = deque(
         (tile, taken, ensemble.batch(members_of(tile), states))
         for tile, (taken, states) in cursor.under_way.items()
@@ -120,18 +141,16 @@ def stream(
 
     def keep_workers_busy() -> None:
         while (
-            cursor.tiles_begun < tiles
-            and len(cursor.under_way) < _TILES_PER_WORKER * tiling.workers
+            cursor.tiles_begun < tiles and len(cursor.under_way) < _TILES_PER_WORKER * workers.count
         ):
             batch = ensemble.batch(members_of(cursor.tiles_begun))
             cursor.under_way[cursor.tiles_begun] = (0, np.asarray(batch.states))
             waiting.append((cursor.tiles_begun, 0, batch))
             cursor.tiles_begun += 1
-        while waiting and len(running) <= tiling.workers:
-            running.add(pool.submit(work, *waiting.popleft()))
+        while waiting and len(running) <= workers.count:
+            running.add(workers.submit(work, *waiting.popleft()))
 
-    pool = ThreadPoolExecutor(tiling.workers)
-    try:
+    with workers:
         keep_workers_busy()
         while running:
             finished = wait(running, return_when=FIRST_COMPLETED).done.pop()
@@ -144,12 +163,10 @@ def stream(
             else:
                 del cursor.under_way[tile]
             keep_workers_busy()
-            members = slice(tile * size, min((tile + 1) * size, ensemble.size))
-            real = members.stop - members.start
-            outputs = jax.tree.map(lambda rows, real=real: rows[:real], outputs)
-            yield Chunk(members, taken, outputs, states[:real])
-    finally:
-        pool.shutdown(cancel_futures=True)
+            members, first = cursor.members_of(tile, ensemble.size), cursor.skipped * (tile == 0)
+            real = slice(first, first + len(members))
+            outputs = jax.tree.map(lambda rows, real=real: rows[real], outputs)
+            yield Chunk(slice(members.start, members.stop), taken, outputs, states[real])
 
 
 def rollout(ensemble: Ensemble, steps: int) -> Float[np.ndarray, "member steps variable *grid"]:

@@ -28,9 +28,8 @@ class Tiling(NamedTuple):
 
 def usable_cores() -> int:
     """The cores that this process may use, which a cluster job sets below the node's."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, int(os.environ.get("SLURM_CPUS_PER_TASK") or cores or 1))
 
 
 class Dynamics(eqx.Module):

@@ -21,6 +21,7 @@ class Purpose(IntEnum):
     TRAINING = 3
     OBSERVATION = 4
     INFERENCE = 5
+    SPLITTING = 6
 
 
 def resolve_seed(seed: int | None) -> int:

@@ -1,14 +1,18 @@
 """Advance one batch of members by a stretch of intervals."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from eddycast.dynamics.interface import Dynamics, Parameters
+from eddycast.dynamics.workers import own_device
+
+Tree = TypeVar("Tree")
 
 
 class Batch(NamedTuple):
@@ -26,7 +30,7 @@ class Outputs(NamedTuple):
     diagnostics: dict[str, Array] | dict[str, np.ndarray]
 
 
-def step_once(dynamics: Dynamics, batch: Batch, step: Array | np.integer) -> Batch:
+def step_once(dynamics: Dynamics, batch: Batch, step: Array | np.ndarray | np.integer) -> Batch:
     """Take the interval numbered `step`, with the noise that belongs to that number."""
     times, keys = _clock(batch, step, dynamics.interval)
     return batch._replace(states=dynamics.step_batch(batch.states, batch.parameters, times, keys))
@@ -35,19 +39,38 @@ def step_once(dynamics: Dynamics, batch: Batch, step: Array | np.integer) -> Bat
 def advance(
     dynamics: Dynamics, batch: Batch, first_step: int, count: int, capacity: int
 ) -> tuple[Batch, Outputs]:
-    """Take `count` steps, and return their outputs on the host as (member, step, ...).
+    """Take `count` steps, and return their outputs on the host as (member, step, ...)."""
+    batch, buffer = collect(dynamics, batch, first_step, count, capacity, outputs_of)
+    return batch, by_member(buffer, count)
+
+
+def collect(
+    dynamics: Dynamics,
+    batch: Batch,
+    first_step: int | Int[np.ndarray, " member"],
+    count: int,
+    capacity: int,
+    output: Callable[[Dynamics, Batch], Tree],
+) -> tuple[Batch, Tree]:
+    """Take `count` steps, and keep each one's `output` on the device, as (step, member, ...).
 
     Calls that share a `capacity`, which is at least `count`, share one compilation.
     """
+    first = np.asarray(first_step, np.int32)
     if dynamics.traceable:
-        numbers = jax.device_put((np.int32(first_step), np.int32(count)))
-        batch, buffer = _advance_compiled(dynamics, batch, numbers[0], numbers[1], capacity)
-        return batch, jax.tree.map(lambda rows: np.asarray(rows)[:count].swapaxes(0, 1), buffer)
+        # Tiles may move between threads, and each thread has its own device.
+        batch, numbers = jax.device_put((batch, (first, np.asarray(count, np.int32))), own_device())
+        return _collect_compiled(dynamics, batch, numbers[0], numbers[1], capacity, output)
     outputs = []
-    for step in range(first_step, first_step + count):
-        batch = step_once(dynamics, batch, np.int32(step))
-        outputs.append(outputs_of(dynamics, batch))
-    return batch, jax.tree.map(lambda *rows: np.stack(rows, axis=1), *outputs)
+    for step in range(count):
+        batch = step_once(dynamics, batch, first + np.int32(step))
+        outputs.append(output(dynamics, batch))
+    return batch, jax.tree.map(lambda *rows: np.stack(rows), *outputs)
+
+
+def by_member(buffer: Tree, count: int) -> Tree:
+    """The first `count` steps of what `collect` kept, on the host as (member, step, ...)."""
+    return jax.tree.map(lambda rows: np.asarray(rows)[:count].swapaxes(0, 1), buffer)
 
 
 @eqx.filter_jit
@@ -60,23 +83,28 @@ def outputs_of(dynamics: Dynamics, batch: Batch) -> Outputs:
 
 @jax.jit
 def _clock(batch: Batch, step: Array, interval: float) -> tuple[Array, PRNGKeyArray]:
-    keys = jax.vmap(jax.random.fold_in, in_axes=(0, None))(batch.keys, step)
+    keys = jax.vmap(jax.random.fold_in, in_axes=(0, 0 if step.ndim else None))(batch.keys, step)
     return batch.epochs + step.astype(batch.epochs.dtype) * interval, keys
 
 
 @eqx.filter_jit
-def _advance_compiled(
-    dynamics: Dynamics, batch: Batch, first_step: Array, count: Array, capacity: int
-) -> tuple[Batch, Outputs]:
-    def step_and_record(index: Array, carry: tuple[Array, Outputs]) -> tuple[Array, Outputs]:
+def _collect_compiled(
+    dynamics: Dynamics,
+    batch: Batch,
+    first_step: Array,
+    count: Array,
+    capacity: int,
+    output: Callable[[Dynamics, Batch], Tree],
+) -> tuple[Batch, Tree]:
+    def step_and_record(index: Array, carry: tuple[Array, Tree]) -> tuple[Array, Tree]:
         states, buffer = carry
         moved = step_once(dynamics, batch._replace(states=states), first_step + index)
-        outputs = outputs_of(dynamics, moved)
+        outputs = output(dynamics, moved)
         return moved.states, jax.tree.map(
             lambda rows, row: rows.at[index].set(row), buffer, outputs
         )
 
-    shapes = eqx.filter_eval_shape(outputs_of, dynamics, batch)
+    shapes = eqx.filter_eval_shape(output, dynamics, batch)
     empty = jax.tree.map(lambda row: jnp.zeros((capacity, *row.shape), row.dtype), shapes)
     states, buffer = jax.lax.fori_loop(jnp.int32(0), count, step_and_record, (batch.states, empty))
     return batch._replace(states=states), buffer

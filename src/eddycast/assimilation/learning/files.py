@@ -18,7 +18,7 @@ from eddycast.assimilation.learning.plan import Plan
 from eddycast.assimilation.model import Initial, StateSpaceModel, cast_floats
 from eddycast.assimilation.model_file import ModelFile
 from eddycast.data.atomic import PathLike, require_writable
-from eddycast.data.tensors import Tensors, read_tensors, require_known_format, write_tensors
+from eddycast.data.tensors import Tensors, loading, write_tensors
 from eddycast.errors import EddycastError
 from eddycast.systems.user import Function
 
@@ -84,21 +84,13 @@ def load_learned(
     path: PathLike, system: Function | None = None, emission: Function | None = None
 ) -> LearnedModel:
     """Read what `learn` wrote. If it was given the user's own functions, it needs them again."""
-    stored = read_tensors(path, KIND)
-    try:
-        require_known_format("it", stored.header["format"], FORMAT_VERSION)
+    with loading(path, KIND, FORMAT_VERSION, "learn") as stored:
         for name, given in (("system", system), ("emission", emission)):
             if name in stored.header["functions"] and given is None:
                 raise EddycastError(f"it was learned with your own {name}; give --{name} again")
             if name not in stored.header["functions"] and given is not None:
                 raise EddycastError(f"it has its own {name}; drop --{name}")
         return _assemble(stored, system, emission)
-    except EddycastError as error:
-        raise EddycastError(f"cannot load {path}: {error}") from error
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise EddycastError(
-            f"{path} does not describe a whole model ({error!r}); give a file made by learn"
-        ) from error
 
 
 def listed(value: Any) -> Any:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from eddycast.cli import options
+from eddycast.cli import clusters, options
 
 
 def forecast(
@@ -28,6 +28,8 @@ def forecast(
     at: options.At = None,
     period: options.Period = None,
     keep_every: Annotated[int, typer.Option(metavar="K", help="Save only every Kth state.")] = 1,
+    shard: clusters.Shard = None,
+    scheduler: clusters.Scheduler = None,
     seed: options.Seed = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
@@ -47,6 +49,8 @@ def forecast(
         at=at,
         period=period,
         keep_every=keep_every,
+        shard=shard,
+        scheduler=scheduler,
         seed=seed,
         out=out,
         overwrite=overwrite,

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from eddycast.cli import options
+from eddycast.cli import clusters, options
 
 
 def simulate(
@@ -43,6 +43,8 @@ def simulate(
             help="For --observations: noise_variance, every, every_site, gaps, outliers.",
         ),
     ] = None,
+    shard: clusters.Shard = None,
+    scheduler: clusters.Scheduler = None,
     seed: options.Seed = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
@@ -65,6 +67,8 @@ def simulate(
         restart_every=restart_every,
         observations=observations,
         observing=options.assignments(observing),
+        shard=shard,
+        scheduler=scheduler,
         seed=seed,
         out=out,
         overwrite=overwrite,

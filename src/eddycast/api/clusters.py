@@ -1,0 +1,122 @@
+"""Run a command as shards on the workers of a Dask cluster, and merge them."""
+
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import xarray as xr
+
+from eddycast.data.workspace import workspace
+from eddycast.dynamics.keys import resolve_seed
+from eddycast.errors import EddycastError, EddycastWarning
+from eddycast.progress import task
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Scheduler: TypeAlias = "str | Client | None"
+Command = Callable[..., xr.Dataset]
+
+_SHARDS_PER_WORKER, _FEWEST_SHARDS, _SECONDS_TO_CONNECT = 4, 8, 10
+# A shard uses all of its worker's cores, and the NetCDF library is not safe on threads.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+def on_cluster(
+    command: Command, arguments: Mapping[str, Any], job: Mapping[str, Any], most_shards: int
+) -> xr.Dataset:
+    """`command(**arguments)`, where `job` is all but the seed that decides its result."""
+    from eddycast.api.merge import merge  # it imports the commands that call this
+
+    if arguments["shard"] is not None:
+        raise EddycastError("both --shard and --scheduler are given; give one of them")
+    seed, out = arguments["seed"], arguments["out"]
+    shared = {name: _absolute(value) for name, value in arguments.items()}
+    shared |= {"scheduler": None, "overwrite": False}
+    with _connected(arguments["scheduler"]) as client:
+        count = min(max(_SHARDS_PER_WORKER * len(client.nthreads()), _FEWEST_SHARDS), most_shards)
+        if out is None:
+            parts = _gather(client, command, shared | {"seed": resolve_seed(seed)}, [None] * count)
+            return merge(parts)
+        job = {"kind": f"{command.__name__} on a cluster", **job}
+        with workspace(out, job, seed, arguments["overwrite"]) as space:
+            for begun in space.folder.glob("shard-*-of-*"):  # the cluster may have grown since
+                count = int(begun.name.split("-")[-1].split(".")[0])
+            paths = [space.folder.resolve() / f"shard-{i}-of-{count}.nc" for i in range(count)]
+            _gather(client, command, shared | {"seed": space.seed}, [*paths])
+            if not all(path.exists() for path in paths):
+                raise EddycastError(
+                    f"the workers do not share {space.folder}; choose another --out"
+                )
+            return merge(paths, out=space.out, overwrite=True)
+
+
+def _absolute(value: object) -> object:
+    """Workers may have been started in another folder."""
+    if isinstance(value, list | tuple) and any(isinstance(v, str | os.PathLike) for v in value):
+        return [_absolute(each) for each in value]
+    if isinstance(value, str | os.PathLike) and (path := Path(value).expanduser()).suffix:
+        return path.resolve() if path.exists() else value
+    return value
+
+
+@contextmanager
+def _connected(scheduler: "str | Client") -> Iterator["Client"]:
+    if not isinstance(scheduler, str):
+        yield scheduler
+        return
+    if find_spec("distributed") is None:
+        raise EddycastError("--scheduler needs Dask; install it with `pip install distributed`")
+    from distributed import Client
+
+    try:
+        client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise EddycastError(
+            f"no Dask scheduler answers at {scheduler}; check the address, such as tcp://HOST:8786"
+        ) from error
+    with client:
+        yield client
+
+
+def _gather(
+    client: "Client", command: Command, arguments: dict[str, Any], outs: list[Path | None]
+) -> list[xr.Dataset]:
+    from distributed import KilledWorker, as_completed
+
+    # Wrapped, because Dask would take a dictionary or a list apart in search of tasks.
+    call = _Call(command, arguments)
+    futures = [
+        client.submit(call, f"{number}/{len(outs)}", out, pure=False)
+        for number, out in enumerate(outs)
+    ]
+    try:
+        with task(f"{command.__name__} on the cluster", len(futures)) as report:
+            for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
+                future.result()
+                report(done)
+        return client.gather(futures)
+    except KilledWorker as error:
+        raise EddycastError(
+            "workers keep dying on one shard; give them more memory or time, and repeat the command"
+        ) from error
+    finally:
+        client.cancel(futures)
+
+
+class _Call:
+    def __init__(self, command: Command, arguments: dict[str, Any]) -> None:
+        self.command, self.arguments = command, arguments
+
+    def __call__(self, shard: str, out: Path | None) -> xr.Dataset | None:
+        with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore", category=EddycastWarning):
+            if out is None:
+                return self.command(**self.arguments | {"shard": shard})
+            if not out.exists():
+                self.command(**self.arguments | {"shard": shard, "out": out}).close()
+            return None
