@@ -13,12 +13,16 @@ from eddycast.version import __version__
 
 if TYPE_CHECKING:
     from eddycast.api.assimilate import assimilate as assimilate
+    from eddycast.api.events import events as events
     from eddycast.api.forecast import forecast as forecast
     from eddycast.api.info import info as info
     from eddycast.api.learn import learn as learn
+    from eddycast.api.merge import merge as merge
     from eddycast.api.models import load_model as load_model
     from eddycast.api.observe import observe as observe
     from eddycast.api.plot import plot as plot
+    from eddycast.api.read import read as read
+    from eddycast.api.regimes import regimes as regimes
     from eddycast.api.simulate import simulate as simulate
     from eddycast.api.train import train as train
     from eddycast.api.tune import tune as tune
@@ -29,12 +33,16 @@ if TYPE_CHECKING:
 _HOMES = {
     "assimilate": "api.assimilate",
     "demo": "studies.demo",
+    "events": "api.events",
     "forecast": "api.forecast",
     "info": "api.info",
     "learn": "api.learn",
     "load_model": "api.models",
+    "merge": "api.merge",
     "observe": "api.observe",
     "plot": "api.plot",
+    "read": "api.read",
+    "regimes": "api.regimes",
     "reproduce": "studies.reproduce",
     "simulate": "api.simulate",
     "train": "api.train",

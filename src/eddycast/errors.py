@@ -1,5 +1,6 @@
 """What eddycast raises and warns with when the cause lies in its input."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral
@@ -11,6 +12,12 @@ class EddycastError(ValueError):
 
 class EddycastWarning(UserWarning):
     """The result stands, but the user should know something about it."""
+
+
+def issue_warnings(lines: str) -> None:
+    """One warning for each line, from the caller of the public function that calls this."""
+    for line in lines.splitlines():
+        warnings.warn(line, EddycastWarning, stacklevel=3)
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> EddycastError:

@@ -66,7 +66,9 @@ def _of_dataset(dataset: xr.Dataset) -> dict[str, Any]:
         "parameters": parameters,
         "settings": settings_of(dataset),
         **({"summary": json.loads(recorded["summary"])} if "summary" in recorded else {}),
-        "warnings": recorded.get("warnings", "").splitlines(),
+        "warnings": [
+            line for key in ("warnings", "cautions") for line in recorded.get(key, "").splitlines()
+        ],
     } | ({} if ours else {"attributes": dict(dataset.attrs)})
 
 

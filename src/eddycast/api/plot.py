@@ -1,6 +1,7 @@
 """Draw what a file, a dataset or a model holds."""
 
-from collections.abc import Callable, Sequence
+import pkgutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,22 +12,24 @@ from matplotlib.figure import Figure
 from eddycast.api.info import holds_tensors
 from eddycast.data.atomic import PathLike, replacing, require_writable
 from eddycast.data.labels import label
-from eddycast.data.netcdf import Source, open_dataset
+from eddycast.data.netcdf import Source, open_dataset, settings_of
 from eddycast.data.tensors import read_tensors
 from eddycast.data.times import rows_within
 from eddycast.errors import EddycastError
 from eddycast.report.assimilation import posterior_figure
-from eddycast.report.curves import training_curves, verification_curves
+from eddycast.report.curves import training_curves
 from eddycast.report.overview import overview
 
 if TYPE_CHECKING:  # a plot of a NetCDF file should not wait for JAX
     from eddycast.emulators.interface import Emulator
 
 _FORMATS = ("png", "pdf", "svg", "jpg")
-_OWN_FIGURES: dict[str, Callable[[xr.Dataset, int], Figure]] = {
-    "verification": lambda result, member: verification_curves(result),
+_OWN_FIGURES = {
+    "verification": "eddycast.report.curves:verification_curves",
+    "events": "eddycast.report.events:odds_figure",
+    "regimes": "eddycast.report.regimes:regimes_figure",
 }
-"""By the kind of file, for one member. Every other kind is drawn as trajectories."""
+"""By the kind of file. Every other kind is drawn as trajectories."""
 
 
 def plot(
@@ -36,6 +39,7 @@ def plot(
     members: int | Sequence[int] | None = None,
     variables: Sequence[str] = (),
     period: str | None = None,
+    events: Source | None = None,
     overwrite: bool = False,
 ) -> Figure:
     """A figure of some runs, a forecast, a posterior, a verification or a model's training.
@@ -45,12 +49,18 @@ def plot(
         members: The indices of the members to draw. By default a few, evenly spaced.
         variables: The variables to draw. By default the state, and the others beside it.
         period: "A:B", to draw only those times.
+        events: What `events` listed for this source, to mark on it.
     """
-    if out is not None:
-        if Path(out).suffix[1:].lower() not in _FORMATS:
-            raise EddycastError(f"cannot tell the format of {out}; end it in .png, .pdf or .svg")
-        out = require_writable(out, overwrite)
-    if isinstance(source, xr.Dataset | xr.DataArray):
+    out = None if out is None else require_figure(out, overwrite)
+    if events is not None:
+        from eddycast.report.events import listing_figure
+
+        chosen = None if members is None else np.atleast_1d(members).tolist()
+        with open_dataset(events) as listing:
+            names = variables or settings_of(listing).get("variables", ())
+            file = label(source, names, period or settings_of(listing).get("period"))  # type: ignore[arg-type]
+            figure = listing_figure(file, listing, chosen)
+    elif isinstance(source, xr.Dataset | xr.DataArray):
         figure = _of_data(source, members, variables, period)
     elif hasattr(source, "describe"):
         figure = training_curves(source.describe())
@@ -70,6 +80,12 @@ def plot(
     return figure
 
 
+def require_figure(out: PathLike, overwrite: bool) -> Path:
+    if Path(out).suffix[1:].lower() not in _FORMATS:
+        raise EddycastError(f"cannot tell the format of {out}; end it in .png, .pdf or .svg")
+    return require_writable(out, overwrite)
+
+
 def _of_data(
     data: xr.Dataset | xr.DataArray,
     members: int | Sequence[int] | None,
@@ -79,7 +95,9 @@ def _of_data(
     dataset = open_dataset(data)
     chosen = None if members is None else np.atleast_1d(members).tolist()
     if draw := _OWN_FIGURES.get(str(dataset.attrs.get("kind"))):
-        return draw(dataset, chosen[0] if chosen else 0)
+        return pkgutil.resolve_name(draw)(dataset)
+    if dataset.attrs.get("kind") == "event list":
+        raise EddycastError("a list of events is drawn over its run; plot the run with --events")
     if dataset.attrs.get("kind") == "assimilation" and not variables:
         if period is not None:
             spacing = float(dataset["time"].diff("time").mean().fillna(1))

@@ -6,6 +6,7 @@ the two keeps it from flickering.
 """
 
 from functools import cache
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,7 @@ RISE, FALL = 1.2, 0.4
 _SMOOTHING_WAVENUMBER = 12
 _LAST_WAVENUMBER = 24  # the filter passes 1e-7 here
 _LEAST_POINTS = 256  # coarser grids are interpolated, so that they count alike
+_MOST_PEAKS = 16
 _PROFILES_AT_ONCE = 512  # stays in the processor's cache
 
 
@@ -31,16 +33,25 @@ def count_jets(profiles: Float[np.ndarray, "*member time y"]) -> Int[np.ndarray,
         padded = np.zeros((_PROFILES_AT_ONCE, rows.shape[1]), np.float32)
         with np.errstate(invalid="ignore", over="ignore"):
             padded[: len(part)] = part - part[:, :1]
-        peaks[:, first : first + len(part)] = np.asarray(_all_peaks(padded))[:, : len(part)]
+        peaks[:, first : first + len(part)] = np.asarray(count_bounds(padded))[:, : len(part)]
     least, first_guess, most = peaks.reshape(3, *profiles.shape[:-1])
-    # Two clips in a row are one clip, so the carried count takes log2(time) passes.
-    reach = 1
+    return carry_count(first_guess[..., :1].sum(axis=-1), least, most)
+
+
+def carry_count(
+    before: Int[np.ndarray, "*member"],
+    least: Int[np.ndarray, "*member time"],
+    most: Int[np.ndarray, "*member time"],
+) -> Int[np.ndarray, "*member time"]:
+    """A count that changes only when it has to, to stay within these bounds."""
+    # Two clips in a row are one clip, so it takes log2(time) passes.
+    least, most, reach = least.copy(), most.copy(), 1
     while reach < least.shape[-1]:
         later = least[..., reach:], most[..., reach:]
         joined = np.clip(least[..., :-reach], *later), np.clip(most[..., :-reach], *later)
         least[..., reach:], most[..., reach:] = joined
         reach *= 2
-    return np.clip(first_guess[..., :1], least, most)
+    return np.clip(np.asarray(before)[..., None], least, most)
 
 
 def first_count(profiles: Float[Array, "*member y"]) -> Int[Array, "*member"]:
@@ -56,18 +67,63 @@ def next_count(
     return jnp.clip(count, strong, visible)
 
 
-def require_profiles(layout: Layout, name: str) -> None:
+def holds_profiles(layout: Layout) -> bool:
+    return len(layout.variables) == 1 and len(layout.grid) == 1 and bool(layout.grid[0].period)
+
+
+def require_profiles(layout: Layout, name: str, remedy: str = "leave out --count-jets") -> None:
     """Refuse data in which jets cannot be counted."""
-    if len(layout.variables) != 1 or len(layout.grid) != 1 or not layout.grid[0].period:
+    if not holds_profiles(layout):
         raise EddycastError(
             f"jets are counted in one variable on one periodic axis, which {name} does not hold; "
-            "leave out --count-jets"
+            f"{remedy}"
         )
 
 
 @jax.jit
-def _all_peaks(profiles: Float[Array, "profile y"]) -> Int[Array, "3 profile"]:
+def count_bounds(profiles: Float[Array, "profile y"]) -> Int[Array, "3 profile"]:
+    """The least, the likeliest and the greatest number of jets that each profile allows."""
     return _peaks(profiles, (RISE, (RISE + FALL) / 2, FALL))
+
+
+class Peaks(NamedTuple):
+    """Of smoothed profiles, in standard deviations, and with the most prominent first."""
+
+    prominences: Float[Array, "profile peak"]
+    """0 where a profile has fewer peaks."""
+    heights: Float[Array, "profile peak"]
+    places: Float[Array, "profile peak"]
+    """As shares of the way round."""
+
+
+def ranked_peaks(profiles: Float[Array, "profile y"], points: int) -> Peaks:
+    """As seen on a grid of `points`. The work grows as their square."""
+    smooth = _smoothed(profiles, points)
+    laps = jnp.concatenate([smooth] * 3)
+
+    def base(direction: int) -> Array:
+        """The lowest value on the way from each point to a higher one."""
+
+        def look(distance: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            lowest, blocked = carry
+            other = jax.lax.dynamic_slice_in_dim(laps, points + direction * distance, points)
+            blocked |= other > smooth
+            return jnp.where(blocked, lowest, jnp.minimum(lowest, other)), blocked
+
+        return jax.lax.fori_loop(1, points, look, (smooth, jnp.zeros(smooth.shape, bool)))[0]
+
+    prominences = jnp.nan_to_num(smooth - jnp.maximum(base(1), base(-1)))
+    prominences, at = jax.lax.top_k(prominences.T, _MOST_PEAKS)
+    return Peaks(prominences, jnp.take_along_axis(smooth.T, at, axis=1), at / points)
+
+
+def _smoothed(rows: Float[Array, "profile y"], points: int) -> Float[Array, "point profile"]:
+    """Filtered, with mean 0 and variance 1, on a grid of `points`."""
+    analysis, synthesis = (jnp.asarray(a, rows.dtype) for a in _smoothing(rows.shape[1], points))
+    modes = jnp.matmul(rows - rows[:, :1], analysis, precision="highest")
+    modes = modes / jnp.abs(modes).max(axis=1, keepdims=True)
+    modes = modes / jnp.sqrt((modes**2).sum(axis=1, keepdims=True) / 2)
+    return jnp.matmul(synthesis, modes.T, precision="highest")
 
 
 def _peaks(
@@ -79,11 +135,7 @@ def _peaks(
     after a fall by as much. A marker on a slack lead of that length turns once for each.
     """
     rows = profiles.reshape(-1, profiles.shape[-1])
-    analysis, synthesis = (jnp.asarray(each, rows.dtype) for each in _smoothing(rows.shape[1]))
-    modes = jnp.matmul(rows - rows[:, :1], analysis, precision="highest")
-    modes = modes / jnp.abs(modes).max(axis=1, keepdims=True)
-    modes = modes / jnp.sqrt((modes**2).sum(axis=1, keepdims=True) / 2)
-    smooth = jnp.matmul(synthesis, modes.T, precision="highest")
+    smooth = _smoothed(rows, rows.shape[1] * -(-_LEAST_POINTS // rows.shape[1]))
     slack = jnp.asarray(prominences, rows.dtype)[:, None]
 
     def follow(carry: tuple[Array, Array], value: Array) -> tuple[tuple[Array, Array], None]:
@@ -101,7 +153,7 @@ def _peaks(
 
 
 @cache
-def _smoothing(points: int) -> tuple[np.ndarray, np.ndarray]:
+def _smoothing(points: int, fine: int) -> tuple[np.ndarray, np.ndarray]:
     """Matrices from a profile to its filtered Fourier modes, and from those to a fine grid."""
     wavenumbers = np.arange(1, min(_LAST_WAVENUMBER, (points - 1) // 2) + 1)
 
@@ -110,4 +162,4 @@ def _smoothing(points: int) -> tuple[np.ndarray, np.ndarray]:
         return np.hstack([np.cos(phase), np.sin(phase)])
 
     passed = np.tile(np.exp(-((wavenumbers / _SMOOTHING_WAVENUMBER) ** 4)), 2)
-    return waves(points) * passed, waves(points * -(-_LEAST_POINTS // points))
+    return waves(points) * passed, waves(fine)

@@ -23,9 +23,16 @@ def find_system(system: Function) -> type[System]:
     return built_in_system(system)
 
 
+def names_a_system(name: str) -> bool:
+    return ":" in name or _spelled(name) in _SYSTEMS
+
+
+def _spelled(name: str) -> str:
+    return name.strip().lower().replace("_", "-").replace("lorenz-", "lorenz")
+
+
 def built_in_system(name: str) -> type[System]:
-    spelled = name.strip().lower().replace("_", "-").replace("lorenz-", "lorenz")
-    if spelled not in _SYSTEMS:
+    if (spelled := _spelled(name)) not in _SYSTEMS:
         raise unknown_name("system", name, _SYSTEMS)
     module, attribute = _SYSTEMS[spelled]
     return getattr(import_module(f"eddycast.systems.{module}"), attribute)

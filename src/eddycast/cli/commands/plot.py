@@ -17,6 +17,9 @@ def plot(
     ] = None,
     variable: Variables = None,
     period: Period = None,
+    events: Annotated[
+        Path | None, typer.Option(help="What `events FILE` listed, to mark on the runs.")
+    ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -25,6 +28,12 @@ def plot(
 
     out = out or Path(f"{Path(file).stem}.png")
     plot(
-        file, out=out, members=member, variables=variable or (), period=period, overwrite=overwrite
+        file,
+        out=out,
+        members=member,
+        variables=variable or (),
+        period=period,
+        events=events,
+        overwrite=overwrite,
     )
     print_summary({"file": str(out)}, as_json)

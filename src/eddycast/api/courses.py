@@ -1,0 +1,87 @@
+"""What `events` and `regimes` run: a model or a system, watched for some events."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from eddycast.api.ensembles import Choice, Plan, Runs, model_runs, system_runs
+from eddycast.assimilation.sources import ModelSource
+from eddycast.data.starts import Start
+from eddycast.emulators.interface import Emulator
+from eddycast.errors import EddycastError
+from eddycast.events.definitions import Definition, Scene
+from eddycast.events.interface import Event, Memory
+from eddycast.events.walking import Course
+from eddycast.systems.catalogue import names_a_system
+from eddycast.systems.settings import Given
+from eddycast.systems.user import Function
+
+Runnable: TypeAlias = "ModelSource | Emulator | Function"
+
+_SNAPSHOTS_RECALLED, _VALUES_RECALLED = 128, 2**25
+
+
+def runs_of(
+    source: Runnable,
+    choice: Choice,
+    members: int,
+    settings: Mapping[str, Given] | None,
+    system: Function | None = None,
+    nearest: bool = False,
+) -> Runs:
+    if not is_system(source):
+        return model_runs(source, choice, members, settings, system, nearest)  # type: ignore[arg-type]
+    if system is not None:
+        raise EddycastError("--system goes with a model file in TOML; drop it, or give one")
+    return system_runs(source, choice, members, settings)  # type: ignore[arg-type]
+
+
+def is_system(source: Runnable) -> bool:
+    if isinstance(source, str):
+        return names_a_system(source) and not Path(source).is_file()
+    return callable(source) and not hasattr(source, "describe")
+
+
+def name_of_model(source: Runnable) -> str:
+    if isinstance(source, str | Path):
+        return Path(source).name
+    return getattr(source, "__name__", "the model")
+
+
+def scene_of_plan(plan: Plan, name: str) -> Scene:
+    return Scene(name, plan.layout, plan.ensemble.dynamics.origin, plan.diagnostics)
+
+
+def course_of(
+    plan: Plan, start: Start | None, definitions: Sequence[Definition], steps: int, name: str
+) -> Course:
+    events = tuple(each.bind(scene_of_plan(plan, name)) for each in definitions)
+    recalled = tuple(_recall(each, plan, start) for each in events)
+    return Course(plan.ensemble, events, steps, plan.remedy, recalled)
+
+
+def _recall(event: Event, plan: Plan, start: Start | None) -> Memory | None:
+    """So that a forecast counts the jets of its start as a listing of that run does."""
+    if start is None or plan.start_members is None or not event.recalls:
+        return None
+    affordable = _VALUES_RECALLED // (len(start.members) * math.prod(plan.layout.shape))
+    gaps = np.flatnonzero(~start.file.consecutive[: start.index])
+    first = max(start.index - min(affordable, _SNAPSHOTS_RECALLED), gaps.max(initial=-1) + 1)
+    past = start.file.values(start.rows, slice(first, start.index + 1))
+    return event.recall(past)[plan.start_members - start.members.start]
+
+
+def events_in_training(plan: Plan, definition: Definition) -> int | None:
+    """How many such events the data behind an emulator held, if its record can tell."""
+    if not isinstance(model := plan.ensemble.dynamics, Emulator):
+        return None
+    record: dict[str, Any] = model.describe()
+    counts = []
+    while record:  # back through the models that it was fine-tuned from
+        training = record.get("training", {})
+        counts.append(definition.count_in(training.get("census", {})))
+        record = training.get("from", {})
+    return None if None in counts else sum(counts)  # type: ignore[arg-type]

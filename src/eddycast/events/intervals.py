@@ -1,0 +1,47 @@
+"""95% intervals for shares, rates and means. Each has its two ends along a new last axis."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+_TAIL = 0.025
+
+
+def binomial_interval(successes: ArrayLike, trials: int) -> np.ndarray:
+    """Clopper and Pearson's, which holds for no successes too."""
+    k, inverse = np.unique(successes, return_inverse=True)
+    low = np.where(k > 0, special.betaincinv(k, trials - k + 1, _TAIL), 0)
+    high = np.where(k < trials, special.betaincinv(k + 1, trials - k, 1 - _TAIL), 1)
+    return np.stack([low, high], axis=-1)[inverse].reshape(*np.shape(successes), 2)
+
+
+def poisson_interval(events: ArrayLike, exposure: ArrayLike) -> np.ndarray:
+    events = np.asarray(events)
+    low = np.nan_to_num(special.gammaincinv(events, _TAIL))
+    high = special.gammaincinv(events + 1, 1 - _TAIL)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.stack([low, high], axis=-1) / np.asarray(exposure)[..., None]
+
+
+def half_width(samples: np.ndarray) -> np.ndarray:
+    """Student's, for the mean of independent samples along the first axis. One gives NaN."""
+    if (count := len(samples)) < 2:
+        return np.full(samples.shape[1:], np.nan)
+    return special.stdtrit(count - 1, 1 - _TAIL) * samples.std(axis=0, ddof=1) / np.sqrt(count)
+
+
+def ratio_interval(counts: np.ndarray, exposures: np.ndarray) -> np.ndarray:
+    """For a rate from independent runs along the first axis, and never narrower than Poisson's."""
+    poisson = poisson_interval(counts.sum(axis=0), exposures.sum(axis=0))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rate = counts.sum(axis=0) / exposures.sum(axis=0)
+        reach = half_width(counts - rate * exposures) / exposures.mean(axis=0)
+    low, high = np.fmin(poisson[..., 0], rate - reach), np.fmax(poisson[..., 1], rate + reach)
+    return np.stack([np.maximum(low, 0), high], axis=-1)
+
+
+def skewed_interval(estimates: np.ndarray) -> np.ndarray:
+    """For the mean of repeats of splitting, which lean to the right: Student's, on a log scale."""
+    mean = estimates.mean(axis=0)
+    factor = np.exp(half_width(estimates) / np.where(mean > 0, mean, 1))
+    return np.stack([mean / factor, np.minimum(mean * factor, 1)], axis=-1)
