@@ -5,7 +5,8 @@ that `eddycast --help` does not wait for JAX.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from eddycast.errors import EddycastError, EddycastWarning
 from eddycast.progress import show_progress
@@ -57,6 +58,20 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'eddycast' has no attribute {name!r}")
     return getattr(import_module(f"eddycast.{_HOMES[name]}"), name)
+
+
+class _Events(ModuleType):
+    """`eddycast.events` names a package and a command, so the package can be called."""
+
+    @property
+    def __wrapped__(self) -> Any:  # gives `inspect` and notebooks the signature
+        return __getattr__("events")
+
+    def __call__(self, *arguments: object, **options: object) -> object:
+        return self.__wrapped__(*arguments, **options)
+
+
+import_module("eddycast.events").__class__ = _Events
 
 
 def __dir__() -> list[str]:

@@ -23,8 +23,8 @@ from eddycast.api.ensembles import Choice, Plan, Runs
 from eddycast.api.models import load_model
 from eddycast.data.atomic import PathLike
 from eddycast.data.fingerprint import fingerprint
+from eddycast.data.jobs import Arrays, Piece, complete
 from eddycast.data.netcdf import provenance
-from eddycast.data.pieces import Arrays, Piece, complete
 from eddycast.data.shards import Shard
 from eddycast.emulators.interface import Emulator
 from eddycast.emulators.parameters import parameters_for

@@ -11,8 +11,8 @@ from eddycast.api.ensembles import Choice
 from eddycast.api.event_lists import list_events
 from eddycast.api.event_odds import Question
 from eddycast.data.atomic import PathLike
+from eddycast.data.jobs import job_space
 from eddycast.data.netcdf import Source, require_apart, write_dataset
-from eddycast.data.pieces import job_space
 from eddycast.data.recording import MOST_STEPS
 from eddycast.data.shards import Shard
 from eddycast.emulators.files import shipped_models

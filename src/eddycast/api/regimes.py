@@ -12,9 +12,9 @@ from eddycast.api.courses import Runnable, course_of, is_system, name_of_model, 
 from eddycast.api.ensembles import Choice, Plan, Runs
 from eddycast.data.atomic import PathLike
 from eddycast.data.fingerprint import fingerprint
+from eddycast.data.jobs import complete, job_space
 from eddycast.data.labels import label
 from eddycast.data.netcdf import Source, as_sources, provenance, require_apart, write_dataset
-from eddycast.data.pieces import complete, job_space
 from eddycast.data.recording import MOST_STEPS
 from eddycast.data.shards import Shard
 from eddycast.emulators.interface import Emulator

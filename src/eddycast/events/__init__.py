@@ -1,1 +1,1 @@
-"""Regimes and the events that change them."""
+"""Events in runs, their odds, and maps of regimes. Calling it runs `eddycast.api.events.events`."""

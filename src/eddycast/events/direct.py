@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from eddycast.data.pieces import Arrays, Tick
+from eddycast.data.jobs import Arrays, Tick
 from eddycast.events.walking import Course
 
 PLACE = "place:"

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Float, Int
 
+from eddycast.data.jobs import Arrays, Tick
 from eddycast.data.netcdf import settings_of
-from eddycast.data.pieces import Arrays, Tick
 from eddycast.events.intervals import half_width, ratio_interval
 from eddycast.events.odds import ENDS
 from eddycast.events.walking import Course

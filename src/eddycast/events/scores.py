@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
-from eddycast.data.pieces import Tick
+from eddycast.data.jobs import Tick
 from eddycast.dynamics.ensemble import Ensemble
 from eddycast.dynamics.interface import Dynamics
 from eddycast.dynamics.stepping import by_member

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from eddycast.data.pieces import Arrays, Tick
+from eddycast.data.jobs import Arrays, Tick
 from eddycast.dynamics.keys import Purpose
 from eddycast.events.scores import Score, seen_in
 from eddycast.events.walking import Course, Leg, Walkers
