@@ -198,7 +198,7 @@ def _first_states(
 
     if restart is None:
         return from_nothing
-    if solver.layout.shape != restart.start.file.layout.shape:
+    if math.prod(solver.layout.shape) != math.prod(restart.start.file.layout.shape):
         raise EddycastError(
             f"{restart.start.file.name} is on another grid; leave its size as it is, "
             "or simulate without --start"

@@ -85,7 +85,7 @@ class Restart:
                     states[chunk.members] = chunk.states
                     report(done := done + len(chunk.states) * len(chunk.steps))
         seen = outputs_of(ensemble.dynamics, ensemble.batch(np.arange(len(states)), states)).seen
-        stored = self.start.windows(1)[:, 0]
+        stored = self.start.windows(1).reshape(seen.shape)  # reading drops axes of one point
         if not np.abs(seen - stored).max() <= _REPLAY_TOLERANCE * np.abs(stored).max():
             if not steps:
                 raise EddycastError(
