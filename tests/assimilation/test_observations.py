@@ -168,7 +168,7 @@ def test_objects_as_people_hold_them():
     assert_array_equal(aligned(frame[1], site_layout(1, 1.0)).values, TIDY[..., 1:])
     with pytest.raises(EddycastError, match="not all numbers"):
         aligned(data.assign_coords(Time=np.array(["a", "b", "c"], object)))
-    with pytest.raises(EddycastError, match="type ndarray"):
+    with pytest.raises(EddycastError, match="--dimensions member,time,site"):
         aligned(TIDY)
 
 

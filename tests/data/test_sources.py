@@ -52,8 +52,8 @@ def test_a_wrong_kind_of_input_is_named(cli, files):
     assert "is data and not a model" in cli("verify data.nc model.safetensors").refusal
     assert "is a model and not data" in cli("train model.safetensors --out new").refusal
     assert "is a folder" in cli("train . --out new").refusal
-    with pytest.raises(EddycastError, match="of type ndarray"):
-        eddycast.train(np.zeros((9, 9)))
+    with pytest.raises(EddycastError, match="of type dict"):
+        eddycast.train({"wind": [1, 2]})
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")

@@ -23,7 +23,7 @@ HOURLY = series(pd.date_range("2000-01-01", periods=72, freq="h"))
 
 
 def test_hours_are_not_taken_for_days():
-    with pytest.raises(EddycastError, match=r"is 1 hours but .* is 1 days"):
+    with pytest.raises(EddycastError, match=r"is 1 hour but .* is 1 day"):
         read_trajectories([DAILY, HOURLY])
 
 

@@ -64,7 +64,7 @@ def test_marked_values_and_time_bounds_are_not_taken_for_data(tmp_path):
         (tidy([0, 1, 2.5, 4]), "uneven"),
         ([tidy(), tidy(range(0, 24, 2))], "interval"),
         ([tidy(), tidy().assign_coords(y=np.arange(5.0))], "only one of"),
-        (tidy().rename(time="step"), "no 'time' dimension"),
+        (tidy().rename(time="other"), "no 'time' dimension"),
         (tidy().assign_coords(y=("y", np.arange(5.0), {"modulo": 4.0})), "repeated end point"),
         (tidy().assign_coords(beta=("member", [1, np.nan])), "beta is missing for member 1"),
         (tidy() * np.nan, "every snapshot"),

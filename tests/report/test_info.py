@@ -63,7 +63,7 @@ def test_an_unfinished_output_says_so(cli, name):
 @pytest.mark.parametrize("command", ["info", "plot"])
 def test_bad_files_are_named(cli, tmp_path, command):
     (tmp_path / "notes.txt").write_text("hello")
-    assert "not NetCDF" in cli(f"{command} notes.txt").refusal
+    assert "no rows of numbers" in cli(f"{command} notes.txt").refusal
     assert "there is no file" in cli(f"{command} absent.nc").refusal
     assert "there is no model" in cli(f"{command} absent").refusal
 

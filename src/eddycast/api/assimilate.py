@@ -2,11 +2,11 @@
 
 import json
 import math
+import os
 import warnings
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -75,7 +75,9 @@ def assimilate(
         variables, period: The part of the observations to use.
     """
     inputs = (observations, model, truth, start)
-    require_apart(out, [each for each in inputs if isinstance(each, str | Path | xr.Dataset)])
+    require_apart(
+        out, [each for each in inputs if isinstance(each, str | os.PathLike | xr.Dataset)]
+    )
     out = None if out is None else require_writable(out, overwrite)
     if not 0 <= withhold < 1:
         raise EddycastError(f"withhold is {withhold}; give a share from 0 to 1, such as 0.1")

@@ -1,6 +1,8 @@
 """Say what a file, a dataset or a model holds, without reading its values."""
 
+import glob
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,9 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from eddycast.data.clock import is_dated, shown
+from eddycast.data.hints import unwrapped
+from eddycast.data.labels import label
 from eddycast.data.netcdf import Source, open_dataset, settings_of
 from eddycast.data.tensors import file_format, read_tensors
+from eddycast.data.tidy import parameter_names
 from eddycast.errors import EddycastError
+from eddycast.progress import show_progress
 from eddycast.report.plain import plain
 
 if TYPE_CHECKING:  # a summary of a NetCDF file should not wait for JAX
@@ -22,40 +29,54 @@ _MOST_VALUES_LISTED = 12
 def info(source: "Source | Emulator") -> dict[str, Any]:
     """The seed, version, settings, sizes, variables, times and parameters, as JSON values.
 
-    `source` is a file, an unfinished output, a dataset, a model or the name of a shipped model.
+    `source` is data of any kind, an unfinished output, a model or the name of a shipped model.
     """
-    if isinstance(source, xr.Dataset | xr.DataArray):
-        return plain(_of_dataset(open_dataset(source)))
-    if hasattr(source, "describe"):
+    if is_model(source):
         return plain(_of_model(source))  # type: ignore[arg-type]
-    path = Path(source).expanduser()
+    if (path := path_of(source)) is None:
+        return plain(_of_dataset(open_dataset(source)))
     for folder in (path, path.with_name(path.name + ".partial") if path.name else path):
         if folder.suffix == ".partial" and folder.is_dir() and not path.is_file():
             return plain(_of_unfinished(folder))
-    if path.is_dir():
-        raise EddycastError(f"{path} is a folder; give the name of a file")
     if holds_tensors(path):
         return plain(_of_tensors(path))
-    with open_dataset(path) as dataset:
-        return plain({"file": str(path), "bytes": path.stat().st_size} | _of_dataset(dataset))
+    with open_dataset(source) as dataset:
+        size = {"bytes": path.stat().st_size} if path.is_file() else {}
+        return plain({"file": str(path)} | size | _of_dataset(dataset))
+
+
+def path_of(source: object) -> Path | None:
+    """None for data in memory, and for a list."""
+    data, _ = unwrapped(source)
+    return Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+
+
+def is_model(source: object) -> bool:
+    return hasattr(source, "describe") and not hasattr(source, "__array__")
 
 
 def holds_tensors(path: Path) -> bool:
-    """Whether `path` names a model or another safetensors file, and not NetCDF."""
-    if not path.is_file():
-        return not path.suffix and len(path.parts) == 1  # the name of a shipped model
+    """Whether `path` names a model or another safetensors file, and not data."""
+    if not path.is_file():  # the name of a shipped model
+        return (
+            not (path.suffix or path.is_dir() or glob.has_magic(path.name)) and len(path.parts) == 1
+        )
     return path.suffix == ".safetensors" or file_format(path) == "safetensors"
+
+
+def _understood(dataset: xr.Dataset) -> dict[str, str]:
+    try:
+        with show_progress(False):
+            return label(dataset).understood()
+    except EddycastError as error:
+        return {"not as trajectories": str(error)}
 
 
 def _of_dataset(dataset: xr.Dataset) -> dict[str, Any]:
     ours = "eddycast_format" in dataset.attrs
     recorded = dataset.attrs if ours else {}
-    parameters = {
-        str(name): _values(coordinate.to_numpy())
-        for name, coordinate in dataset.coords.items()
-        if name not in ("member", "time") and coordinate.dims in ((), ("member",))
-        if coordinate.dtype.kind in "fiu" and coordinate.size
-    }
+    numbers = [name for name in parameter_names(dataset) if dataset[name].size]
+    parameters = {name: _values(dataset[name].to_numpy()) for name in numbers}
     return {
         "kind": recorded.get("kind", "data"),
         "version": recorded.get("eddycast_version"),
@@ -69,7 +90,7 @@ def _of_dataset(dataset: xr.Dataset) -> dict[str, Any]:
         "warnings": [
             line for key in ("warnings", "cautions") for line in recorded.get(key, "").splitlines()
         ],
-    } | ({} if ours else {"attributes": dict(dataset.attrs)})
+    } | ({} if ours else {"attributes": dict(dataset.attrs), "understood": _understood(dataset)})
 
 
 def _variable(field: xr.DataArray) -> str:
@@ -88,12 +109,13 @@ def _times(time: xr.DataArray) -> dict[str, Any] | None:
     times = np.sort(time.to_numpy(), axis=None)
     if not times.size or times.dtype.kind not in "fiu":
         return None
+    dated = is_dated(time.attrs) and np.isfinite(times).all()
     return {
         "first": times[0],
         "last": times[-1],
         "interval": np.median(np.diff(times)) if len(times) > 1 else None,
         "units": time.attrs.get("units"),
-    }
+    } | ({"dates": [shown(times[at], time.attrs) for at in (0, -1)]} if dated else {})
 
 
 def _of_unfinished(folder: Path) -> dict[str, Any]:
@@ -128,7 +150,8 @@ def _of_tensors(path: Path) -> dict[str, Any]:
 def _of_model(model: "Emulator") -> dict[str, Any]:
     described = _brief(model.describe())
     described.pop("ranges", None)
-    described.get("training", {}).pop("checks", None)  # `plot` draws them
+    for detail in ("checks", "census", "baselines"):  # `plot` draws the checks
+        described.get("training", {}).pop(detail, None)
     known = getattr(model, "ranges", {})
     ranges = {name: {"least": least, "most": most} for name, (least, most) in known.items()}
     return {"kind": "emulator"} | described | {"parameters": ranges}

@@ -1,6 +1,7 @@
 """Learn the unknown parts of a state-space model from noisy observations."""
 
 import json
+import os
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -81,7 +82,7 @@ def learn(
     if out is not None and Path(out).suffix != ".safetensors":
         raise EddycastError(f"{out} would not be known for a model; end it in .safetensors")
     inputs = (observations, validation, truth)
-    require_apart(out, [each for each in inputs if isinstance(each, str | Path)])
+    require_apart(out, [each for each in inputs if isinstance(each, str | os.PathLike)])
     if truth is not None and validation is None:
         raise EddycastError("--truth scores the sequences of --validation; give those too")
     plan = Plan.make(ModelFile.read(model), method, unknown, settings or {}, system, emission)

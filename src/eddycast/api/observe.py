@@ -7,8 +7,15 @@ import xarray as xr
 
 from eddycast.data.atomic import PathLike, require_writable
 from eddycast.data.labels import label
+from eddycast.data.limits import require_room
 from eddycast.data.netcdf import Source, provenance, require_apart, write_dataset
-from eddycast.data.observations import require_room
+from eddycast.data.presentation import (
+    arranged,
+    dimensions_of,
+    real_times,
+    restyled,
+    time_attributes,
+)
 from eddycast.dynamics.keys import Purpose, resolve_seed
 from eddycast.systems.interface import Setting
 from eddycast.systems.settings import Given, read_requests
@@ -53,16 +60,17 @@ def observe(
         errors = chosen["noise_variance"] ** 0.5 * np.where(gross < chosen["outliers"], far, noise)
         values[member][sites] = np.where(lost < chosen["gaps"], np.nan, signal + errors)
 
-    dimensions = ("member", "time", *(axis.name for axis in layout.grid))
-    result = xr.Dataset(
-        {
-            each.name: (dimensions, values[:, :, position], each.attributes)
-            for position, each in enumerate(layout.variables)
-        },
-        {"time": ("time", file.times[times], layout.time_attributes)}
+    frame = xr.Dataset(
+        coords={"time": ("time", real_times(file.times[times], layout), time_attributes(layout))}
         | {axis.name: (axis.name, list(axis.values), axis.attributes) for axis in layout.grid},
-        provenance("observations", chosen | {"run": file.name, "variables": layout.names}, seed),
+        attrs=provenance(
+            "observations", chosen | {"run": file.name, "variables": layout.names}, seed
+        ),
     )
+    result = restyled(frame, layout)
+    for position, each in enumerate(layout.variables):
+        seen = arranged(values[:, :, position], layout, layout.grid)
+        result[each.name] = dimensions_of(layout, layout.grid), seen, each.attributes
     if out is not None:
         write_dataset(result, out)
     return result

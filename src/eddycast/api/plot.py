@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import xarray as xr
 from matplotlib.figure import Figure
 
-from eddycast.api.info import holds_tensors
+from eddycast.api.info import holds_tensors, is_model, path_of
 from eddycast.data.atomic import PathLike, replacing, require_writable
 from eddycast.data.labels import label
 from eddycast.data.netcdf import Source, open_dataset, settings_of
@@ -60,15 +59,15 @@ def plot(
             names = variables or settings_of(listing).get("variables", ())
             file = label(source, names, period or settings_of(listing).get("period"))  # type: ignore[arg-type]
             figure = listing_figure(file, listing, chosen)
-    elif isinstance(source, xr.Dataset | xr.DataArray):
-        figure = _of_data(source, members, variables, period)
-    elif hasattr(source, "describe"):
-        figure = training_curves(source.describe())
-    elif holds_tensors(path := Path(source).expanduser()):
+    elif is_model(source):
+        figure = training_curves(source.describe())  # type: ignore[union-attr, arg-type]
+    elif (path := path_of(source)) is None:
+        figure = _of_data(source, members, variables, period)  # type: ignore[arg-type]
+    elif holds_tensors(path):
         from eddycast.api.models import load_model
 
         learned = path.is_file() and (stored := read_tensors(path)).kind != "emulator"
-        figure = training_curves(stored.header if learned else load_model(source).describe())
+        figure = training_curves(stored.header if learned else load_model(path).describe())
     else:
         if path.suffix == ".partial":  # `open_dataset` says that it is unfinished
             source = path.with_suffix("")
@@ -87,7 +86,7 @@ def require_figure(out: PathLike, overwrite: bool) -> Path:
 
 
 def _of_data(
-    data: xr.Dataset | xr.DataArray,
+    data: Source,
     members: int | Sequence[int] | None,
     variables: Sequence[str],
     period: str | None,

@@ -11,7 +11,8 @@ from eddycast.assimilation.emission import Emission, Selection
 from eddycast.assimilation.observations import Observations
 from eddycast.data.clock import days_per_unit, shown
 from eddycast.data.layout import Axis, Layout
-from eddycast.data.observations import Record, require_room
+from eddycast.data.limits import require_room
+from eddycast.data.observations import Record
 from eddycast.errors import EddycastError, EddycastWarning, unknown_name
 
 _OFF_CLOCK, _OFF_GRID = 0.02, 1e-4  # in intervals and in grid spacings

@@ -13,6 +13,7 @@ from eddycast.assimilation.model import StateSpaceModel, Transition
 from eddycast.assimilation.observations import Observations
 from eddycast.assimilation.posterior import Posterior
 from eddycast.data.fingerprint import fingerprint
+from eddycast.data.months import month_rule
 from eddycast.data.netcdf import Source, name_of, open_dataset, settings_of
 from eddycast.data.observations import Record
 from eddycast.errors import EddycastError
@@ -31,8 +32,9 @@ def as_dataset(
 ) -> xr.Dataset:
     transition, emission, estimate = model.transition, model.emission, posterior.estimate
     layout, seen = transition.layout, math.prod(transition.layout.shape)
+    times = np.asarray(observations.times[0])
     coordinates: dict[str, Any] = {
-        "time": ("time", observations.times[0], record.time_attributes),
+        "time": ("time", times, record.time_attributes | month_rule(times, record.time_attributes)),
         **{axis.name: (axis.name, list(axis.values), axis.attributes) for axis in layout.grid},
     }
     field, shape = [axis.name for axis in layout.grid], layout.shape[1:]

@@ -119,7 +119,10 @@ def converted(times: np.ndarray, clock: Clock, other: Clock) -> np.ndarray:
         raise ValueError("their calendars differ")
     if clock["units"] == other["units"]:
         return times
-    return times_of(dates_of(times, clock), other)
+    if _months_in_unit(clock) or _months_in_unit(other):
+        return times_of(dates_of(times, clock), other)
+    ours, theirs = (round(86400 * days_per_unit(each), 9) for each in (clock, other))
+    return times * ours / theirs + times_of(dates_of([0], clock), other)
 
 
 def shown(time: float, clock: Clock) -> str:

@@ -1,20 +1,30 @@
 """Work out what a dataset holds, without reading its values."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Real
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import netCDF4
 import numpy as np
 import xarray as xr
 from jaxtyping import Bool, Float
 
-from eddycast.data.layout import Attributes, Axis, Layout, Variable
+from eddycast.data import months
+from eddycast.data.cells import without_gap_marks
+from eddycast.data.clock import converted, is_dated, shown, year_of
+from eddycast.data.grids import ascending, in_order, plain_attributes
+from eddycast.data.hints import Described, unwrapped
+from eddycast.data.layout import Attributes, Layout, Variable
+from eddycast.data.names import describes_others, find
 from eddycast.data.netcdf import Source, name_of, open_dataset, settings_of
-from eddycast.data.times import SPACING_TOLERANCE, interval_of, rows_within
-from eddycast.errors import EddycastError, unknown_name
+from eddycast.data.tidy import parameter_names
+from eddycast.data.times import interval_of, rows_within
+from eddycast.errors import EddycastError
+from eddycast.progress import say
 
 _NEVER_WRITTEN = netCDF4.default_fillvals["f8"]  # the same number in single precision
+_MOST_NAMES_SAID = 12
 
 
 @dataclass(frozen=True)
@@ -30,9 +40,11 @@ class Labelled:
     def members(self) -> int:
         return self.dataset.sizes.get("member", 1)
 
-    @property
+    @cached_property
     def times(self) -> Float[np.ndarray, " time"]:
-        return self.dataset["time"].to_numpy().astype(float)
+        """Whole intervals apart. Calendar months are of their mean length here."""
+        times = self.dataset["time"].to_numpy().astype(float)
+        return months.evened(times, self.layout.time_attributes)
 
     @property
     def consecutive(self) -> Bool[np.ndarray, " time-1"]:
@@ -42,16 +54,79 @@ class Labelled:
     def values(
         self, members: slice = slice(None), times: slice = slice(None)
     ) -> Float[np.ndarray, "member time variable *grid"]:
-        part = self.dataset.isel(member=members, time=times, missing_dims="ignore")
+        """Only these are read. Missing ones are NaN."""
         order = ("member", "time", *(axis.name for axis in self.layout.grid))
-        try:
-            fields = [part[name].variable.compute() for name in self.layout.names]
-        except (OSError, RuntimeError) as error:
-            raise EddycastError(f"{self.name} is damaged ({error}); give a whole copy") from error
-        stacked = np.stack([field.set_dims(order).to_numpy() for field in fields], axis=2)
-        stacked = stacked.astype(self.layout.dtype, copy=False)
-        stacked[stacked == _NEVER_WRITTEN] = np.nan
+        sizes = len(range(self.members)[members]), len(range(self.dataset.sizes["time"])[times])
+        stacked = np.empty((*sizes, *self.layout.shape), self.layout.dtype)
+        marked = not (
+            "eddycast_format" in self.dataset.attrs or "unmarked" in self.dataset.encoding
+        )
+        for position, name in enumerate(self.layout.names):
+            field = self.dataset.variables[name]
+            field = field.isel(member=members, time=times, missing_dims="ignore")
+            try:
+                read = field.compute().set_dims(order).to_numpy()
+            except (OSError, RuntimeError, ValueError) as error:
+                raise EddycastError(
+                    f"{self.name} is damaged ({error}); give a whole copy"
+                ) from error
+            read = read.astype(self.layout.dtype, copy=False)
+            if read.size and np.fmax.reduce(read, axis=None) >= _NEVER_WRITTEN:
+                read = np.where(read == _NEVER_WRITTEN, np.nan, read)
+            stacked[:, :, position] = without_gap_marks(read, self.name) if marked else read
         return stacked
+
+    def like(self, layout: Layout, owner: str = "the model") -> Self:
+        """With its variables and axes in the order of `layout`, which it must fit."""
+        own = self.layout
+        if sorted(own.names) == sorted(layout.names):
+            variables = dict(zip(own.names, own.variables, strict=True))
+            own = replace(own, variables=tuple(variables[name] for name in layout.names))
+        axes = {axis.name: axis for axis in own.grid}
+        if axes.keys() == {axis.name for axis in layout.grid}:
+            own = replace(own, grid=tuple(axes[axis.name] for axis in layout.grid))
+        layout.require_fit(own, owner, self.name)
+        return replace(self, layout=own)
+
+    def times_on(self, layout: Layout) -> Float[np.ndarray, " time"]:
+        """As `times` would be on the clock of `layout`, which may have other units or origin."""
+        ours, theirs = self.layout.time_attributes, layout.time_attributes
+        if not (is_dated(ours) and is_dated(theirs)):
+            return self.times
+        try:
+            times = converted(self.dataset["time"].to_numpy().astype(float), ours, theirs)
+        except (OverflowError, ValueError) as error:
+            raise EddycastError(
+                f"the times of {self.name} cannot be put in {theirs['units']} ({error}); convert "
+                "them"
+            ) from error
+        if months.is_monthly(ours):  # by their months, wherever in them each file stamps its times
+            return months.of_same_months(times, theirs)
+        return times
+
+    def understood(self) -> dict[str, str]:
+        """In words, for the user to check."""
+        layout, time, style = self.layout, self.dataset["time"], self.layout.style
+        first, last = (shown(float(time[at]), layout.time_attributes) for at in (0, -1))
+        called = self.dataset.encoding.get("time_column", style.time)
+        runs = self.dataset.encoding.get("member_column", style.member)
+        gaps = int((~self.consecutive).sum())
+        unused = [
+            *(str(key) for key in self.dataset.data_vars if key not in layout.names),
+            *self.dataset.encoding.get("unused", ()),
+        ]
+        said = {
+            "state": _few(layout.names),
+            "grid": " by ".join(map(str, layout.grid)),
+            "time": f"{len(time):,} snapshots "
+            + ("(no times are given)" if "counted" in self.dataset.encoding else f"along {called}")
+            + f" from {first} to {last}, {layout.interval_text} apart"
+            + f", with {gaps:,} gap{'s' * (gaps > 1)}" * bool(gaps),
+            "runs": f"{self.members:,} along {runs}" * (self.members > 1),
+            "parameters": _few(self.parameters),
+            "not in the state": _few(unused),
+        }
+        return {topic: words for topic, words in said.items() if words}
 
 
 def label(
@@ -59,104 +134,127 @@ def label(
     variables: Sequence[str] = (),
     period: str | None = None,
     interval: float | None = None,
+    beside: Sequence[str] = (),
 ) -> Labelled:
-    """`interval` is taken for data whose one time cannot show its own."""
-    name, dataset = name_of(source), open_dataset(source)
+    """`interval` is taken for data whose times cannot show their own.
+
+    The state is `variables`, or else what the data suggests, less those named `beside` it.
+    """
+    dataset, like = open_dataset(source), unwrapped(source)[1].like
+    name = name_of(dataset)
     if "time" in dataset.coords and "time" not in dataset.dims and dataset["time"].ndim == 0:
         raise EddycastError(f"{name} is a single snapshot; give a stretch along 'time'")
     if "time" not in dataset.dims:
         dimensions = ", ".join(map(str, dataset.dims)) or "none"
-        raise EddycastError(f"{name} has no 'time' dimension (it has {dimensions}); rename one")
-    names = _state_variables(
-        dataset, [variables] if isinstance(variables, str) else variables, name
-    )
+        raise EddycastError(f"{name} has no 'time' dimension (it has {dimensions}); give --time")
+    variables = [variables] if isinstance(variables, str) else variables
+    if dataset.encoding.get("unnamed") and len(variables) == len(dataset) == 1:
+        dataset = dataset.rename({next(iter(dataset)): variables[0]})
+    names = _state_variables(dataset, variables, beside, name)
     single = [d for d in dataset[names[0]].dims if dataset.sizes[d] == 1]
     dataset = dataset.squeeze([d for d in single if d not in ("member", "time")])
-    grid = [str(d) for d in dataset[names[0]].dims if d not in ("member", "time")]
-    for dimension in ("time", *grid):
-        dataset = _ascending(dataset, dimension, name)
-    layout = Layout(
-        variables=tuple(Variable(each, _plain(dataset[each].attrs)) for each in names),
-        grid=tuple(_axis(dataset[dimension], name) for dimension in grid),
-        interval=_interval(dataset, name, interval),
-        time_attributes=_plain(dataset["time"].attrs),
-        dtype=np.result_type(np.float32, *(dataset[each].dtype for each in names)).name,
-    )
-    if period is not None and dataset.sizes["time"]:
-        dataset = dataset.isel(time=rows_within(dataset["time"], period, layout.interval))
+    if "time" not in dataset.variables:
+        step = like.interval if like else interval or 1.0
+        dataset = dataset.assign_coords(time=np.arange(dataset.sizes["time"]) * step)
+        dataset.encoding = dataset.encoding | {"counted": True}
+    dataset, _ = ascending(dataset, "time", name)
     if not dataset.sizes["time"] or not dataset.sizes.get("member", 1):
-        within = f" in the period {period}; choose another" if period else "; give other data"
-        raise EddycastError(f"{name} has no snapshots{within}")
-    return Labelled(name, dataset, layout, _parameters(dataset, name))
+        raise EddycastError(f"{name} has no snapshots; give other data")
+    grid = [str(d) for d in dataset[names[0]].dims if d not in ("member", "time")]
+    dataset, axes, style = in_order(dataset, grid, name)
+    clock, interval = _clock(dataset, name, interval, like)
+    fields = [dataset.variables[each] for each in names]
+    layout = Layout(
+        tuple(map(Variable, names, (plain_attributes(each.attrs) for each in fields))),
+        axes,
+        interval,
+        clock,
+        np.result_type(np.float32, *{each.dtype for each in fields}).name,
+        style,
+    )
+    if period is not None:
+        dataset = dataset.isel(time=rows_within(dataset["time"], period, layout.interval))
+        if not dataset.sizes["time"]:
+            raise EddycastError(f"{name} has no snapshots in the period {period}; choose another")
+    known = "eddycast_format" in dataset.attrs or "labelled" in dataset.encoding
+    dataset.encoding = dataset.encoding | {"labelled": True}
+    file = Labelled(name, dataset, layout, _parameters(dataset, name))
+    if not known:
+        say(f"read {name}: " + "; ".join(f"{k}: {v}" for k, v in file.understood().items()))
+    return file
 
 
-def _state_variables(dataset: xr.Dataset, asked: Sequence[str], name: str) -> list[str]:
-    bounds = {coordinate.attrs.get("bounds") for coordinate in dataset.coords.values()}
+def label_like(
+    source: Source, layout: Layout, period: str | None = None, owner: str = "the model"
+) -> Labelled:
+    """Data that must fit `layout`. Whatever labels it lacks, it takes from there."""
+    data, hints = unwrapped(source)
+    described = Described(data, replace(hints, like=layout))
+    return label(described, layout.names, period).like(layout, owner)
+
+
+def _state_variables(
+    dataset: xr.Dataset, asked: Sequence[str], beside: Sequence[str], name: str
+) -> list[str]:
     series = {
         str(key): field
-        for key, field in dataset.data_vars.items()
-        if "time" in field.dims and field.dtype.kind in "fiu" and key not in bounds
+        for key in dataset.data_vars
+        if "time" in (field := dataset.variables[key]).dims and field.dtype.kind in "fiu"
     }
     if not series:
         raise EddycastError(f"{name} has no numeric variable along 'time'; give trajectories")
-    declared = [each for each in settings_of(dataset).get("variables", ()) if each in series]
-    most = max(field.ndim for field in series.values())
-    names = [*dict.fromkeys(asked)] or declared or [k for k, v in series.items() if v.ndim == most]
+    names = [
+        each if each in series else str(find(each, series, f"variable of {name}")) for each in asked
+    ]
+    if not names:
+        others = {*describes_others(dataset)}
+        usable = [key for key in series if key not in beside]
+        usable = [key for key in usable if key not in others] or usable
+        if not usable:
+            raise EddycastError(f"{name} has no variable but {', '.join(beside)}; give a state too")
+        ranks = {key: sum(size > 1 for size in series[key].shape) for key in usable}
+        names = [each for each in settings_of(dataset).get("variables", ()) if each in ranks]
+        most = max(ranks.values())
+        names = names or [key for key, rank in ranks.items() if rank == most]
     for each in names:
-        if each not in series:
-            raise unknown_name(f"variable of {name}", each, series)
         if set(series[each].dims) != set(series[names[0]].dims):
             raise EddycastError(
                 f"{each} and {names[0]} of {name} are on different grids; pick with --variable"
             )
     if "member" in dataset.dims and "member" not in series[names[0]].dims:
         raise EddycastError(f"{names[0]} of {name} lacks the 'member' dimension; add or drop it")
-    return names
+    return [*dict.fromkeys(names)]
 
 
-def _ascending(dataset: xr.Dataset, dimension: str, name: str) -> xr.Dataset:
-    values = dataset[dimension].to_numpy()
-    if values.dtype.kind not in "fiu" or not np.isfinite(values).all():
-        raise EddycastError(f"{dimension} of {name} is not all numbers; give it numeric values")
-    unique, counts = np.unique(values, return_counts=True)
-    if len(unique) < len(values):
-        raise EddycastError(
-            f"{dimension} {unique[counts > 1][0]:g} stands twice in {name}; drop the duplicates"
-        )
-    dataset = dataset.assign_coords({dimension: dataset[dimension].variable})
-    return dataset if np.array_equal(unique, values) else dataset.sortby(dimension)
-
-
-def _axis(coordinate: xr.DataArray, name: str) -> Axis:
-    values, attributes = coordinate.to_numpy().astype(float), _plain(coordinate.attrs)
-    if "modulo" in attributes:
-        period = attributes["modulo"]
-        if isinstance(period, str) or not np.allclose(
-            np.diff(values), period / len(values), rtol=SPACING_TOLERANCE, atol=0
-        ):
-            raise EddycastError(
-                f"the {len(values)} points of {coordinate.name} in {name} do not evenly fill its "
-                f"modulo of {period!r}; drop a repeated end point, or correct the attribute"
-            )
-    return Axis(str(coordinate.name), tuple(values.tolist()), attributes)
-
-
-def _interval(dataset: xr.Dataset, name: str, assumed: float | None) -> float:
-    if dataset.sizes["time"] > 1:
-        return interval_of(dataset["time"], name, assumed)
-    if known := assumed or settings_of(dataset).get("saved_interval"):
-        return float(known)
-    raise EddycastError(f"{name} has too few times to show its interval; give at least two")
+def _clock(
+    dataset: xr.Dataset, name: str, assumed: float | None, like: Layout | None
+) -> tuple[Attributes, float]:
+    """The attributes of time, and the interval."""
+    time = dataset["time"]
+    times, stated = time.to_numpy().astype(float), plain_attributes(time.attrs)
+    clock, rule = months.without_rule(stated), months.month_rule(times, stated)
+    assumed = like.interval_on(clock) if like else assumed
+    if len(times) == 1:
+        assumed = assumed or settings_of(dataset).get("saved_interval")
+        if not assumed:
+            raise EddycastError(f"{name} has too few times to show its interval; give at least two")
+    # A few times may look monthly by chance, as 1 April and 1 May are 30 days apart.
+    if rule and assumed and (year := year_of(clock)) and (np.diff(times) == assumed).all():
+        count = 12 * assumed / year.length
+        rule = rule if abs(count - round(count)) < 1e-3 * count else {}
+    if len(times) == 1:
+        return clock | rule, float(assumed or 0)
+    if not rule:
+        return clock, interval_of(time, name, assumed)
+    even = xr.DataArray(months.evened(times, clock | rule), attrs=clock)
+    return clock | rule, months.exact(interval_of(even, name, None), clock | rule)
 
 
 def _parameters(dataset: xr.Dataset, name: str) -> dict[str, np.ndarray]:
-    """Numeric coordinates along `member`, and those left as scalars by selecting one member."""
     members = dataset.sizes.get("member", 1)
     parameters = {
-        str(key): np.broadcast_to(coordinate.to_numpy().astype(float), members)
-        for key, coordinate in dataset.coords.items()
-        if key != "member" and coordinate.dims in ((), ("member",))
-        if coordinate.dtype.kind in "fiu"
+        key: np.broadcast_to(dataset[key].to_numpy().astype(float), members)
+        for key in parameter_names(dataset)
     }
     for key, values in parameters.items():
         if not np.isfinite(values).all():
@@ -165,9 +263,6 @@ def _parameters(dataset: xr.Dataset, name: str) -> dict[str, np.ndarray]:
     return parameters
 
 
-def _plain(attributes: Mapping[object, object]) -> Attributes:
-    return {
-        str(key): value if isinstance(value, str) else float(value)
-        for key, value in attributes.items()
-        if isinstance(value, str | Real) and not str(key).startswith("_")
-    }
+def _few(names: Sequence[str] | dict[str, np.ndarray]) -> str:
+    listed, rest = [*names][:_MOST_NAMES_SAID], len(names) - _MOST_NAMES_SAID
+    return ", ".join(listed) + f" and {rest:,} more" * (rest > 0)

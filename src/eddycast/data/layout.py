@@ -1,11 +1,18 @@
 """What one snapshot holds: its variables, their grid, and the time between snapshots."""
 
+import json
+import textwrap
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from eddycast.data.clock import Clock, days_per_unit, year_of
+from eddycast.data.months import whole_months
 from eddycast.errors import EddycastError
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 Attributes = dict[str, str | float]
 
@@ -39,6 +46,8 @@ class Axis:
 
     def __str__(self) -> str:
         ends = f"{self.values[0]:.6g} to {self.values[-1]:.6g}"
+        if "labels" in self.attributes:
+            ends = textwrap.shorten(", ".join(json.loads(str(self.attributes["labels"]))), 60)
         return f"{self.name} ({len(self.values)} points, {ends}{', periodic' * bool(self.period)})"
 
 
@@ -55,6 +64,18 @@ class Diagnostic(NamedTuple):
     attributes: Attributes
 
 
+@dataclass(frozen=True, eq=False)
+class Style:
+    """How a file names and orders what its layout holds, so that outputs can follow it."""
+
+    time: str = "time"
+    member: str = "member"
+    grid: tuple[str, ...] = ()
+    points: dict[str, np.ndarray] = field(default_factory=dict)
+    """For each axis that does not ascend, the indices that give the file's order."""
+    coordinates: dict[str, "xr.Variable"] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class Layout:
     """The labels of an array of shape (variable, *grid). It is hashable, to be static in JAX."""
@@ -64,6 +85,7 @@ class Layout:
     interval: float
     time_attributes: Attributes = field(default_factory=dict, hash=False)
     dtype: str = "float32"
+    style: Style = field(default_factory=Style, compare=False, repr=False)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -77,6 +99,23 @@ class Layout:
     def time_unit(self) -> str:
         """Such as "days", or empty."""
         return str(self.time_attributes.get("units", "")).partition(" since ")[0].strip()
+
+    @property
+    def interval_text(self) -> str:
+        if months := whole_months(self.interval, self.time_attributes):
+            count, unit = (months, "month") if months % 12 else (months // 12, "year")
+            return f"{count} {unit}{'s' * (count > 1)}"
+        unit = self.time_unit.removesuffix("s") if self.interval == 1 else ""
+        return f"{self.interval:g} {unit if len(unit) > 2 else self.time_unit}".strip()
+
+    def interval_on(self, clock: Clock) -> float:
+        """In the unit of another clock, where the two can be compared."""
+        if (year := year_of(clock)) and (
+            months := whole_months(self.interval, self.time_attributes)
+        ):
+            return months * year.length / 12
+        ours, theirs = (_seconds(each) for each in (self.time_attributes, clock))
+        return self.interval * ours / theirs if ours and theirs else self.interval
 
     def require_fit(self, other: "Layout", this: str, that: str) -> None:
         """Refuse `other` unless it holds the same things. `this` and `that` name the two."""
@@ -97,17 +136,18 @@ class Layout:
                     f"{ours.name} is in {units[1]} in {that} but in {units[0]} in {this}; "
                     "convert one of them"
                 )
-        seconds = [_SECONDS.get(each.time_unit.lower(), 0) for each in (self, other)]
-        ratio = seconds[1] / seconds[0] if all(seconds) else 1
-        if not np.isclose(other.interval * ratio, self.interval, rtol=1e-3, atol=0):
-            said = [f"{each.interval:g} {each.time_unit}".strip() for each in (self, other)]
+        expected = self.interval_on(other.time_attributes)
+        if not np.isclose(other.interval, expected, rtol=1e-3, atol=0):
             raise EddycastError(
-                f"the interval of {that} is {said[1]} but that of {this} is {said[0]}; "
+                f"the interval of {that} is {other.interval_text} but that of {this} is "
+                f"{self.interval_text}; "
                 "use data saved at the same interval"
             )
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        stored = asdict(replace(self, style=Style()))
+        del stored["style"]
+        return stored
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -116,7 +156,15 @@ class Layout:
         return replace(cls(**stored), variables=variables, grid=grid)
 
 
+def _seconds(clock: Clock) -> float:
+    """In its unit; 0 if that is not known."""
+    unit = str(clock.get("units", "")).partition(" since ")[0].strip().lower()
+    return _SECONDS.get(unit) or float(np.nan_to_num(86400 * days_per_unit(clock)))
+
+
 def _same_points(ours: Axis, theirs: Axis) -> bool:
+    if ours.attributes.get("labels") != theirs.attributes.get("labels"):
+        return False
     spacing = np.ptp(ours.values) / len(ours.values)
     return np.allclose(ours.values, theirs.values, rtol=1e-6, atol=1e-2 * spacing)
 

@@ -1,7 +1,6 @@
 """Observations from arrays and tables, before any model gives them a clock or a grid."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,16 +12,21 @@ import pandas as pd
 import xarray as xr
 from jaxtyping import Float, Shaped
 
-from eddycast.data.clock import DAYS, converted, is_dated
+from eddycast.data.cells import Table
+from eddycast.data.clock import converted, is_dated
+from eddycast.data.formats import format_of, matches
+from eddycast.data.frames import by_number, table_of
+from eddycast.data.hints import Hints, unwrapped
 from eddycast.data.layout import Attributes
+from eddycast.data.limits import require_room
+from eddycast.data.names import describes_others
 from eddycast.data.netcdf import Source, name_of, open_dataset, settings_of
-from eddycast.data.observations_table import LABELS, as_numbers, known_name, read_table
+from eddycast.data.observations_table import LABELS, as_numbers, in_days, known_name
+from eddycast.data.tables import read_table
 from eddycast.data.times import rows_within
 from eddycast.errors import EddycastError, unknown_name
 
-ObservationSource: TypeAlias = Source | pd.DataFrame | pd.Series
-MOST_VALUES = 100_000_000
-_TEXT = (".csv", ".tsv", ".txt")
+ObservationSource: TypeAlias = Source
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Record:
 
     def on_clock(self, clock: Attributes) -> "Record":
         """With its times in other units or from another date, if both clocks have dates."""
-        if not (is_dated(clock) and is_dated(self.time_attributes)):
+        if not all(" since " in str(each.get("units")) for each in (clock, self.time_attributes)):
             return self
         try:
             times = converted(self.times, self.time_attributes, clock)
@@ -84,57 +88,30 @@ def read_record(
 
 
 def _read(source: ObservationSource, variables: Sequence[str]) -> Record:
-    if isinstance(source, pd.DataFrame | pd.Series):
-        frame = pd.DataFrame(source)
-        if isinstance(frame.index, pd.DatetimeIndex) and "time" not in map(known_name, frame):
-            frame = frame.rename_axis("time")
-        frame = frame.reset_index(drop=not any(frame.index.names))
-        return _from_frame(frame, "the table", variables)
-    name = name_of(source)
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        if path.suffix.lower() in _TEXT and path.is_file():
-            return _from_frame(read_table(path), name, variables)
-    if isinstance(source, xr.DataArray):
-        source = source.to_dataset(name=source.name or "value")
-    if isinstance(source, xr.Dataset):
-        source = _dated_in_days(_with_known_names(source))
-    dataset = _with_known_names(open_dataset(source))
-    if "time" not in dataset.variables and "time" not in dataset.dims:
-        raise EddycastError(f"{name} has no 'time'; rename a dimension or a variable")
-    if "time" in dataset.dims and not dataset["time"].to_index().has_duplicates:
+    data, hints = unwrapped(source)
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return _from_table(table_of(data, hints), variables)
+    if isinstance(data, str | os.PathLike) and len(files := matches(os.fspath(data))) == 1:
+        path = Path(files[0]).expanduser()
+        if format_of(path) == "table" and not (hints.interval or hints.dimensions):
+            return _from_table(read_table(path, hints), variables)
+    name, dataset = name_of(source), open_dataset(source)
+    if "time" not in dataset.dims:
+        raise EddycastError(f"{name} has no 'time' dimension; name it with --time")
+    if "time" not in dataset.coords and dataset.encoding.get("unnamed"):
+        raise EddycastError(f"{name} has no times; give the time between its rows with --interval")
+    if dataset.encoding.get("any_unit") and is_dated(clock := dataset["time"].attrs):
+        days = converted(dataset["time"].to_numpy().astype(float), clock, in_days(clock))
+        dataset = dataset.assign_coords(time=("time", days, in_days(clock)))
+    listed = len(dataset.dims) == 1 and "value" in dataset
+    repeats = dataset["time"].to_index().has_duplicates
+    if not (repeats or (listed and dataset.encoding.get("listed"))):
         return _from_array(dataset, name, variables)
-    if len(dataset.dims) != 1 or "value" not in dataset:
-        raise EddycastError(f"{name} has a time twice, or no 'time' dimension; give each time once")
-    frame = dataset.to_dataframe().reset_index(drop="time" not in dataset.dims)
-    return _from_frame(frame, name, variables, _calendar(dataset["time"].attrs))
-
-
-def _with_known_names(data: xr.Dataset) -> xr.Dataset:
-    """With `time` and `member` so named, however they were spelled."""
-    names = {*data.dims, *data.coords}
-    wanted = {known_name(key): key for key in sorted(names, key=str)}
-    return data.rename({wanted[key]: key for key in {"time", "member"} & wanted.keys() - names})
-
-
-def _dated_in_days(data: xr.Dataset) -> xr.Dataset:
-    """Dates that came from no file count in days: xarray would pick a unit from their spacing."""
-    if "time" not in data.coords or not (
-        data["time"].dtype.kind == "M" or isinstance(data.indexes.get("time"), xr.CFTimeIndex)
-    ):
-        return data
-    time = data["time"].variable.copy()
-    if "units" not in time.encoding:
-        time.encoding = {**DAYS, "dtype": np.dtype(float)}
-    return data.assign_coords(time=time)
-
-
-def require_room(name: str, shape: Sequence[int], remedy: str) -> None:
-    if np.prod(shape, dtype=float) > MOST_VALUES:
-        raise EddycastError(
-            f"{name} spans {' x '.join(f'{size:,}' for size in shape)} values, and the most is "
-            f"{MOST_VALUES:,}; {remedy}"
-        )
+    if not listed:
+        raise EddycastError(f"{name} has a time twice; give each time once")
+    rows = dataset.drop_vars(dataset.encoding.get("listed", ()), errors="ignore")
+    table = Table(name, rows.to_dataframe().reset_index(), Hints(time="time"))
+    return _from_table(table, variables, _calendar(dataset["time"].attrs))
 
 
 def _from_array(dataset: xr.Dataset, name: str, asked: Sequence[str]) -> Record:
@@ -145,9 +122,11 @@ def _from_array(dataset: xr.Dataset, name: str, asked: Sequence[str]) -> Record:
         for key, each in dataset.data_vars.items()
         if "time" in each.dims and each.dtype.kind in "fiu" and str(key).split("_")[-1] != "error"
     }
-    most = max((each.ndim for each in series.values()), default=0)
+    others = describes_others(dataset)
+    most = max((each.ndim for key, each in series.items() if key not in others), default=0)
     declared = [key for key in settings_of(dataset).get("variables", ()) if key in series]
-    names = list(asked) or declared or [key for key, each in series.items() if each.ndim == most]
+    largest = [key for key, each in series.items() if each.ndim == most and key not in others]
+    names = list(asked) or declared or largest
     for key in names or ["any"]:
         if key not in series:
             raise unknown_name(f"variable of {name}", key, series)
@@ -194,11 +173,9 @@ def _from_array(dataset: xr.Dataset, name: str, asked: Sequence[str]) -> Record:
     )
 
 
-def _from_frame(
-    frame: pd.DataFrame, name: str, asked: Sequence[str], calendar: Attributes | None = None
-) -> Record:
-    long = "value" in map(known_name, frame.columns)
-    frame, dated = as_numbers(frame, name, keep=() if long else asked)
+def _from_table(table: Table, asked: Sequence[str], calendar: Attributes | None = None) -> Record:
+    name, long = table.name, "value" in map(known_name, table.frame.columns)
+    frame, clock = as_numbers(table, keep=() if long else asked)
     times, row = np.unique(frame["time"], return_inverse=True)
     labels = frame.get("member", pd.Series(0, frame.index))
     if labels.astype(str).str.fullmatch(r"\d{1,9}").all():
@@ -241,7 +218,7 @@ def _from_frame(
                 np.where(np.isin(names, asked), *x) for x in ((values, np.nan), (names, ""))
             )
     else:
-        others = others if asked else _by_number(others)
+        others = others if asked else [*(by_number(others) or dict(enumerate(others))).values()]
         values, positions, names = slots(*others), {}, np.array(others, str)[None, None]
         if any(f"{key}_error" in frame for key in others):
             own = {f"{key}_error": frame.get("error", np.nan) for key in others}
@@ -256,18 +233,8 @@ def _from_frame(
         errors,
         ordered=not long or not (others or "variable" in frame or slot.any()),
         members=np.asarray(members) if "member" in frame else None,
-        time_attributes=DAYS if dated else calendar or {},
+        time_attributes=clock or calendar or {},
     )
-
-
-def _by_number(columns: list[str]) -> list[str]:
-    """In order, if they count on like x0, x1, x2. Levels such as u70, u50 stay as they are."""
-    matches = [re.fullmatch(r"(\D*)(\d+)", key) for key in columns]
-    numbered = {int(each[2]): each[0] for each in matches if each}
-    alike = len(numbered) == len(columns) and len({each[1] for each in matches if each}) == 1
-    if alike and max(numbered) - min(numbered) == len(columns) - 1:
-        return [numbered[number] for number in sorted(numbered)]
-    return columns
 
 
 def _calendar(attributes: Attributes) -> Attributes:

@@ -11,6 +11,14 @@ import xarray as xr
 from eddycast.data.atomic import PathLike
 from eddycast.data.layout import Attributes, Diagnostic, Layout
 from eddycast.data.netcdf import provenance
+from eddycast.data.presentation import (
+    arranged,
+    dimensions_of,
+    in_users_order,
+    real_times,
+    restyled,
+    time_attributes,
+)
 from eddycast.data.shards import Shard
 from eddycast.data.stores import DiskStore, MemoryStore, Series
 from eddycast.data.workspace import workspace
@@ -102,10 +110,12 @@ def _write(recording: Recording, chunk: Chunk, store: MemoryStore | DiskStore) -
     seen = np.asarray(chunk.outputs.seen)[:, rows]
     if (origin := recording.ensemble.dynamics.origin).any():
         seen = seen + origin.astype(recording.layout.dtype)
-    for position, name in enumerate(recording.layout.names):
-        store.write(name, chunk.members, first_row, seen[:, :, position])
-    for name in recording.diagnostics:
-        block = np.asarray(chunk.outputs.diagnostics[name])[:, rows]
+    layout = recording.layout
+    for position, name in enumerate(layout.names):
+        block = arranged(seen[:, :, position], layout, layout.grid)
+        store.write(name, chunk.members, first_row, block)
+    for name, (grid, _) in recording.diagnostics.items():
+        block = arranged(np.asarray(chunk.outputs.diagnostics[name])[:, rows], layout, grid)
         store.write(name, chunk.members, first_row, block)
 
 
@@ -128,10 +138,11 @@ def _require_finite(recording: Recording, chunk: Chunk) -> None:
 def _series(recording: Recording) -> dict[str, Series]:
     ensemble, layout = recording.ensemble, recording.layout
     labels = {each.name: Diagnostic(layout.grid, each.attributes) for each in layout.variables}
+    rows = ensemble.size, len(recording.saved_steps)
     series = {
         name: Series(
-            ("member", "time", *(axis.name for axis in grid)),
-            (ensemble.size, len(recording.saved_steps), *(len(axis.values) for axis in grid)),
+            dimensions_of(layout, grid),
+            (*rows, *(len(axis.values) for axis in in_users_order(layout, grid))),
             np.dtype(layout.dtype),
             attributes,
         )
@@ -140,7 +151,7 @@ def _series(recording: Recording) -> dict[str, Series]:
     if len(recording.restart_steps):
         state = ensemble.batch(np.zeros(1, int)).states[0]
         series[RESTART_STATE] = Series(
-            ("member", "restart", *(f"state_{axis}" for axis in range(state.ndim))),
+            (layout.style.member, "restart", *(f"state_{axis}" for axis in range(state.ndim))),
             (ensemble.size, len(recording.restart_steps), *state.shape),
             np.dtype(state.dtype),
             {"long_name": "the solver's whole state"},
@@ -157,7 +168,7 @@ def _frame(kind: str, settings: Mapping[str, Any], recording: Recording) -> xr.D
 
     grids = [layout.grid, *(diagnostic.grid for diagnostic in recording.diagnostics.values())]
     coordinates: dict[str, tuple[Any, ...]] = {
-        "time": ("time", times(recording.saved_steps), layout.time_attributes),
+        "time": ("time", real_times(times(recording.saved_steps), layout), time_attributes(layout)),
         **{a.name: (a.name, np.array(a.values), a.attributes) for grid in grids for a in grid},
         **{name: ("member", values) for name, values in ensemble.parameters.items()},
     }
@@ -170,8 +181,9 @@ def _frame(kind: str, settings: Mapping[str, Any], recording: Recording) -> xr.D
         "epoch": ensemble.epoch,
     }
     bookkeeping = {"noise_stream": ensemble.streams, **recording.bookkeeping}
-    return xr.Dataset(
+    frame = xr.Dataset(
         {name: ("member", values) for name, values in bookkeeping.items()},
         coordinates,
         {**provenance(kind, described, ensemble.seed), **recording.attributes},
     )
+    return restyled(frame, layout)

@@ -13,7 +13,9 @@ import numpy as np
 import xarray as xr
 
 from eddycast.data.atomic import replacing
+from eddycast.data.clock import with_dates
 from eddycast.data.layout import Attributes
+from eddycast.data.presentation import storable, with_full_names, with_storable_names
 from eddycast.data.tensors import read_tensors, write_tensors
 from eddycast.data.workspace import Workspace
 from eddycast.dynamics.ensemble import Cursor
@@ -61,7 +63,7 @@ class MemoryStore:
         pass
 
     def finish(self, frame: xr.Dataset) -> xr.Dataset:
-        return xr.decode_cf(frame.assign(self._variables), decode_timedelta=False)
+        return with_dates(frame.assign(self._variables))
 
     def close(self) -> None:
         pass
@@ -109,12 +111,12 @@ class DiskStore:
 
     def finish(self, frame: xr.Dataset) -> xr.Dataset:
         with replacing(self._space.out, scratch=self._space.folder) as temporary:
-            frame.to_netcdf(temporary, engine="netcdf4")
+            with_storable_names(frame, self._series).to_netcdf(temporary, engine="netcdf4")
             with netCDF4.Dataset(temporary, "a") as dataset:
                 dataset.set_fill_off()
                 for name in self._series:
                     self._copy(name, dataset)
-        return xr.open_dataset(self._space.out, engine="netcdf4", decode_timedelta=False)
+        return open_output(self._space.out)
 
     def close(self) -> None:
         for name, file in self._files.items():
@@ -124,10 +126,11 @@ class DiskStore:
 
     def _copy(self, name: str, dataset: netCDF4.Dataset) -> None:
         series, file = self._series[name], self._files[name]
-        for dimension, size in zip(series.dimensions, series.shape, strict=True):
+        dimensions = [storable(each) for each in series.dimensions]
+        for dimension, size in zip(dimensions, series.shape, strict=True):
             if dimension not in dataset.dimensions:
                 dataset.createDimension(dimension, size)
-        variable = dataset.createVariable(name, series.dtype, series.dimensions)
+        variable = dataset.createVariable(storable(name), series.dtype, dimensions)
         variable.setncatts(series.attributes)
         members, length = series.shape[:2]
         rows = max(_BYTES_PER_COPY // series.row_bytes, 1)
@@ -163,6 +166,15 @@ class DiskStore:
                 f"writing {self._space.out} needs {needed / 2**30:,.1f} GiB, and "
                 f"{free / 2**30:,.1f} are free; save fewer members or steps, or use another disk"
             )
+
+
+def open_output(path: Path) -> xr.Dataset:
+    """Lazily, with the user's names and dates."""
+    opened = xr.open_dataset(path, engine="netcdf4", decode_times=False, decode_timedelta=False)
+    dataset = with_dates(with_full_names(opened))
+    if dataset is not opened:
+        dataset.set_close(opened.close)
+    return dataset
 
 
 def _size(path: Path) -> int:

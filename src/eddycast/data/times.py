@@ -3,8 +3,10 @@
 import re
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from eddycast.data.clock import dates_of, is_dated, shown, with_dates
 from eddycast.errors import EddycastError
 
 SPACING_TOLERANCE = 0.01
@@ -27,8 +29,9 @@ def interval_of(time: xr.DataArray, name: str, assumed: float | None) -> float:
     if uneven.any():
         odd = np.argmax(np.where(uneven, gaps, 0))
         raise EddycastError(
-            f"the times of {name} are uneven: {gaps[odd]:g} apart after {times[odd]:g}, "
-            f"against {gaps.min():g} elsewhere; resample them"
+            f"the times of {name} are uneven: {gaps[odd]:g} apart after "
+            f"{shown(times[odd], time.attrs)}, against {gaps.min():g} elsewhere; resample them, or "
+            "take them as even with --interval"
         )
     if assumed and abs(interval - assumed) * len(single) <= rounding:
         return float(assumed)
@@ -37,8 +40,7 @@ def interval_of(time: xr.DataArray, name: str, assumed: float | None) -> float:
 
 def rows_within(time: xr.DataArray, period: str, interval: float) -> slice:
     """The ascending times from A to B, both included. They are dates on an axis of dates."""
-    dates = _dates(time)
-    if dates is None:
+    if not is_dated(time.attrs):
         ends, times = read_period(period), time.to_numpy().astype(float)
         margin = 1e-6 * interval + _rounding(time, interval)  # 3 × 0.1 is above 0.3
         return slice(
@@ -53,7 +55,7 @@ def rows_within(time: xr.DataArray, period: str, interval: float) -> slice:
     if len(texts) != 2 or not all(_DATE.fullmatch(end) for end in texts if end):
         raise refusal
     try:
-        return dates.to_index().slice_indexer(texts[0] or None, texts[1] or None)
+        return _dates(time).slice_indexer(texts[0] or None, texts[1] or None)
     except (KeyError, TypeError, ValueError):
         raise refusal from None
 
@@ -66,13 +68,9 @@ def read_period(text: str) -> slice:
     return slice(first, last)
 
 
-def _dates(time: xr.DataArray) -> xr.Variable | None:
-    if " since " not in str(time.attrs.get("units")):
-        return None
-    try:
-        return xr.coders.CFDatetimeCoder().decode(time.variable.to_base_variable()).load()
-    except ValueError:  # such as "days since launch"
-        return None
+def _dates(time: xr.DataArray) -> pd.Index:
+    dates = with_dates(xr.Dataset(coords={"time": time.variable})).indexes["time"]
+    return xr.CFTimeIndex(dates_of(time, time.attrs)) if dates.dtype.kind in "fiu" else dates
 
 
 def _rounding(time: xr.DataArray, interval: float) -> float:

@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
+from eddycast.data.clock import Clock, dates_of, is_dated, month_numbers, month_starts, shown
+
 Panel = Callable[[Axes], None]
 
 COLOURS = {
@@ -41,6 +43,27 @@ def tidy(axes: Axes, x: str = "", y: str = "") -> Axes:
         axis.set_label_text(label, fontsize=9)
     axes.ticklabel_format(scilimits=(-4, 7))
     return axes
+
+
+def mark_dates(axes: Axes, clock: Clock) -> None:
+    """Label the x axis in years, months or days, once it is drawn on, if its clock has dates."""
+    if not is_dated(clock):
+        return
+    ends = axes.get_xlim()
+    first, last = month_numbers(dates_of(ends, clock))
+    if last - first > 36:
+        locator = MaxNLocator(5, steps=[1, 2, 5, 10], integer=True)
+        years = np.array(locator.tick_values(first / 12, last / 12))
+        times, letters = month_starts(12 * years[years >= 1], clock), -len("-01-01")
+    elif last - first > 1:
+        step = next(step for step in (1, 2, 3, 6, 12) if last - first <= 5 * step)
+        times, letters = month_starts(np.arange(first - first % step, last + 1, step), clock), -3
+    else:
+        times = np.array(MaxNLocator(3, integer=True).tick_values(*ends))
+        letters = len("2000-01-01 00:00")
+    times = times[(ends[0] <= times) & (times <= ends[1])]
+    axes.set_xticks(times, [shown(time, clock)[:letters] for time in times])
+    axes.set_xlabel("")
 
 
 def arrange(panels: Sequence[Panel]) -> Figure:

@@ -8,7 +8,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from eddycast.data.clock import shown as as_date
 from eddycast.data.labels import Labelled
+from eddycast.data.names import axis_rank, describes_others
 from eddycast.errors import EddycastError, require_count
 from eddycast.report.drawing import (
     COLOURS,
@@ -16,6 +18,7 @@ from eddycast.report.drawing import (
     arrange,
     colour_scale,
     field,
+    mark_dates,
     text,
     tidy,
     with_units,
@@ -23,7 +26,7 @@ from eddycast.report.drawing import (
 from eddycast.verification.climate import main_axis
 
 _MEMBERS, _MOST_MEMBERS, _MOST_VARIABLES, _MOST_EXTRAS = 4, 24, 4, 4
-_MOST_TIMES, _MOST_POINTS, _MOST_IN_ENSEMBLE = 1000, 512, 64
+_MOST_TIMES, _MOST_POINTS, _MOST_IN_ENSEMBLE, _MOST_SERIES = 1000, 512, 64, 12
 
 
 def overview(data: Labelled, members: Sequence[int] | None, extras: bool) -> Figure:
@@ -33,19 +36,21 @@ def overview(data: Labelled, members: Sequence[int] | None, extras: bool) -> Fig
         among = np.arange(data.members) if siblings is None else siblings
         members = _evenly(among, _MEMBERS).tolist()
     require_count("the number of members to draw", len(members), 1, _MOST_MEMBERS)
-    dataset = data.dataset if "member" in data.dataset.dims else data.dataset.expand_dims("member")
+    dataset = data.dataset
     along = main_axis(data.layout)
-    axis = None if along is None else data.layout.grid[along].name
+    axis = data.layout.grid[along or 0].name if data.layout.grid else None
     titles = {member: _title(data, member) for member in members}
     panels = [
         panel
-        for name in data.layout.names[:_MOST_VARIABLES]
+        for name in data.layout.names[: _MOST_VARIABLES if data.layout.grid else _MOST_SERIES]
         for panel in _of_variable(dataset[name], axis, titles, siblings)
     ]
+    about = describes_others(dataset)
     others = [
         each
         for name, each in dataset.data_vars.items()
-        if name not in data.layout.names and "time" in each.dims and each.dtype.kind in "fiu"
+        if name not in (*data.layout.names, *about) and "time" in each.dims
+        if each.dtype.kind in "fiu"
     ]
     for each in others[: _MOST_EXTRAS * extras]:
         panels.append(_of_extra(each, titles, siblings))
@@ -96,26 +101,50 @@ def _thinned(values: xr.DataArray, axis: str | None) -> xr.DataArray:
             for name, size in values.sizes.items()
             if name != "member"
         }
-    ).transpose(..., "time", *([axis] if axis else []))
+    )
+
+
+def _last_map(values: xr.DataArray) -> xr.DataArray:
+    """Still lazy: y and x at the last time, in the middle of any other dimensions."""
+    grid = _grid(values)
+    strides = {name: slice(None, None, -(-values.sizes[name] // _MOST_POINTS)) for name in grid}
+    middles = {name: values.sizes[name] // 2 for name in grid[:-2]}
+    return values.isel(strides | middles | {"time": -1})
+
+
+def _grid(values: xr.DataArray) -> list[str]:
+    names = [str(name) for name in values.dims if name not in ("member", "time")]
+    return sorted(names, key=lambda name: axis_rank(name, values[name].variable))
+
+
+def _across_and_up(values: xr.DataArray) -> list[str]:
+    return ["time"] * ("time" in values.dims) + _grid(values)[::-1]
 
 
 def _read(values: xr.DataArray, members: Sequence[int] | np.ndarray) -> np.ndarray:
     # One member at a time: NetCDF reads a list of indices far more slowly.
-    each = [values.isel(member=member, missing_dims="ignore").to_numpy() for member in members]
-    return np.array(each, float)
+    each = [values.isel(member=member, missing_dims="ignore").compute() for member in members]
+    return np.array([part.transpose(*_across_and_up(values)) for part in each], float)
 
 
 def _of_variable(
     variable: xr.DataArray, axis: str | None, titles: dict[int, str], siblings: np.ndarray | None
 ) -> Iterator[Panel]:
-    thin = _thinned(variable, axis)
+    thin, when = _thinned(variable, axis), ""
     if axis is None:
         yield partial(_lines, thin, titles, siblings)
         return
+    if len(_grid(variable)) > 1:
+        member, title = next(iter(titles.items()))
+        if np.isfinite(section := _read(thin, [member])[0]).any():  # it may lie on land
+            place = [f"{k} = {float(thin[k]):g}" for k in _grid(variable) if k != axis]
+            yield partial(_image, thin, section, colour_scale(section), ", ".join([title, *place]))
+        thin = _last_map(variable)
+        when = _when(thin)
     shown = _read(thin, [*titles])
     scale = colour_scale(shown)
     for values, title in zip(shown, titles.values(), strict=True):
-        yield partial(_image, thin, values, scale, title)
+        yield partial(_image, thin, values, scale, title + when)
     if siblings is not None:
         ensemble = _read(thin, siblings[:_MOST_IN_ENSEMBLE])
         count = f"{len(ensemble)} members from one start"
@@ -124,24 +153,22 @@ def _of_variable(
         yield partial(_image, thin, spread, colour_scale(spread), f"spread of {count}")
 
 
+def _when(values: xr.DataArray) -> str:
+    return f", time {as_date(float(values['time']), values['time'].attrs)}"
+
+
 def _of_extra(values: xr.DataArray, titles: dict[int, str], siblings: np.ndarray | None) -> Panel:
-    grid = [str(name) for name in values.dims if name not in ("member", "time")]
-    member, title = next(iter(titles.items()))
+    grid, (member, title) = _grid(values), next(iter(titles.items()))
     if not grid:
         return partial(_lines, _thinned(values, None), titles, siblings)
-    if len(grid) == 1:
-        shown = _thinned(values, grid[0])
-    else:
-        index = {name: values.sizes[name] // 2 for name in grid[:-2]}
-        strides = {name: slice(None, None, -(-values.sizes[name] // _MOST_POINTS)) for name in grid}
-        shown = values.isel(strides | index | {"time": -1}).transpose(..., grid[-1], grid[-2])
-        title += f", time {float(values['time'][-1]):g}"
+    shown = _thinned(values, grid[0]) if len(grid) == 1 else _last_map(values)
     (read,) = _read(shown, [member])
+    title += _when(shown) if len(grid) > 1 else ""
     return partial(_image, shown, read, colour_scale(read), title)
 
 
 def _image(labels: xr.DataArray, values: np.ndarray, scale: dict, title: str, axes: Axes) -> None:
-    x, y = (labels[name] for name in labels.dims[-2:])
+    x, y = (labels[name] for name in _across_and_up(labels))
     tidy(axes, with_units(x.name, x.attrs), with_units(y.name, y.attrs))
     points = [
         each.to_numpy() if each.dtype.kind in "fiu" else np.arange(len(each)) for each in (x, y)
@@ -155,6 +182,9 @@ def _image(labels: xr.DataArray, values: np.ndarray, scale: dict, title: str, ax
     bar.set_label(with_units(labels.name, labels.attrs), fontsize=9)
     bar.ax.tick_params(labelsize=8)
     axes.set_title(text(title), fontsize=10, loc="left")
+    mark_dates(axes, x.attrs)
+    if y.attrs.get("positive") == "down" or y.attrs.get("units") in ("hPa", "Pa", "mbar"):
+        axes.invert_yaxis()
 
 
 def _lines(
@@ -173,5 +203,6 @@ def _lines(
         marker = "o" if len(time) == 1 else ""
         axes.plot(time, values, lw=0.8, marker=marker, label=text(titles[member]))
     axes.set_title(text(series.attrs.get("long_name", series.name)), fontsize=10, loc="left")
+    mark_dates(axes, time.attrs)
     if 1 < len(axes.lines) <= 6:
         axes.legend(fontsize=7.5, framealpha=0.7, edgecolor="none", loc="lower right")

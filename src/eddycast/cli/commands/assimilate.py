@@ -12,6 +12,7 @@ _METHODS = (
 )
 
 
+@options.reading("observations")
 def assimilate(
     observations: Annotated[Path, typer.Argument(help="A NetCDF or CSV file.")],
     model: Annotated[Path, typer.Option(help="A model file in TOML, or what `learn` wrote.")],

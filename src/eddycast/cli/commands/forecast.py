@@ -6,6 +6,7 @@ import typer
 from eddycast.cli import clusters, options
 
 
+@options.reading("start")
 def forecast(
     model: Annotated[
         str, typer.Argument(help="`jets`, an emulator, a model in TOML, or what `learn` wrote.")

@@ -8,6 +8,7 @@ from eddycast.cli import options
 _UNKNOWN = "Of transition, emission, Q and R; or none. By default, what the model leaves unsaid."
 
 
+@options.reading("observations", "validation")
 def learn(
     observations: Annotated[Path, typer.Argument(help="A NetCDF or CSV file.")],
     model: Annotated[Path, typer.Option(help="A model file in TOML.")],

@@ -6,6 +6,7 @@ import typer
 from eddycast.cli import options
 
 
+@options.reading("run")
 def observe(
     run: Annotated[Path, typer.Argument(help="The true trajectories.")],
     out: options.Out,

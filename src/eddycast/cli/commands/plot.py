@@ -3,11 +3,12 @@ from typing import Annotated
 
 import typer
 
-from eddycast.cli.options import AsJson, Overwrite, Period, Variables, print_summary
+from eddycast.cli.options import AsJson, Overwrite, Period, Variables, print_summary, reading
 
 
+@reading("file")
 def plot(
-    file: Annotated[str, typer.Argument(help="A run, a forecast, a model or other NetCDF data.")],
+    file: Annotated[str, typer.Argument(help="A run, a forecast, a model or other data.")],
     out: Annotated[
         Path | None,
         typer.Option(help="A .png, .pdf or .svg file. By default, FILE's name as .png."),

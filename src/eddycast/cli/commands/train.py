@@ -6,8 +6,11 @@ import typer
 from eddycast.cli import options
 
 
+@options.reading("data")
 def train(
-    data: Annotated[list[Path], typer.Argument(help="Trajectory files.")],
+    data: Annotated[
+        list[Path], typer.Argument(help="NetCDF, Zarr, CSV, NPY or NPZ files, or a glob.")
+    ],
     out: options.Out,
     architecture: options.Architecture = None,
     from_model: options.From = None,

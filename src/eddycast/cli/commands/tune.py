@@ -6,8 +6,11 @@ import typer
 from eddycast.cli import options
 
 
+@options.reading("data")
 def tune(
-    data: Annotated[list[Path], typer.Argument(help="Trajectory files.")],
+    data: Annotated[
+        list[Path], typer.Argument(help="NetCDF, Zarr, CSV, NPY or NPZ files, or a glob.")
+    ],
     out: options.Out,
     trials: Annotated[int, typer.Option(help="How many models to train.")] = 20,
     architecture: options.Architecture = None,

@@ -3,10 +3,11 @@ from typing import Annotated
 
 import typer
 
-from eddycast.cli.options import AsJson, Overwrite, Period, Seed, print_summary
+from eddycast.cli.options import AsJson, Overwrite, Period, Seed, print_summary, reading
 from eddycast.errors import EddycastError
 
 
+@reading("truth")
 def verify(
     model: Annotated[str, typer.Argument(help="A model file, or the name of a shipped model.")],
     truth: Annotated[list[Path], typer.Argument(help="Runs that the model was not trained on.")],
