@@ -1,12 +1,15 @@
 """Read the user's data, as it was saved."""
 
+import warnings
 from collections.abc import Sequence
 
 import xarray as xr
 
 from eddycast.data.clock import with_dates
+from eddycast.data.frames import FAULT
 from eddycast.data.hints import Described, Hints, Names
 from eddycast.data.netcdf import Source, open_dataset
+from eddycast.errors import EddycastWarning
 
 
 def read(
@@ -57,6 +60,9 @@ def read(
         missing=missing,
     )
     dataset = open_dataset(Described(source, hints))
+    for field in dataset.data_vars.values():
+        if FAULT in field.attrs:
+            warnings.warn(field.attrs[FAULT], EddycastWarning, stacklevel=2)
     dated = with_dates(dataset)
     if dated is not dataset:
         dated.set_close(dataset.close)

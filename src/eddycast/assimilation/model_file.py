@@ -1,6 +1,7 @@
 """A state-space model from the tables of a TOML file. Reading one never runs code."""
 
 import math
+import re
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -55,7 +56,9 @@ class ModelFile:
             except IsADirectoryError:
                 raise EddycastError(f"{name} is a folder; give a model file in TOML") from None
             except ValueError as error:
-                raise EddycastError(f"{name} is not TOML in UTF-8 ({error}); mend it") from error
+                raise EddycastError(
+                    f"{name} is not TOML in UTF-8 ({error}){_line_at_fault(path, error)}; mend it"
+                ) from error
         require_known_format(name, tables.pop("format", 1), FORMAT_VERSION)
         for key, table in tables.items():
             if key not in _TABLES or not isinstance(table, Mapping):
@@ -230,3 +233,11 @@ def hidden_shape(
     if isinstance(dynamics, System):
         return jax.eval_shape(dynamics.initial_state, dict(parameters), jax.random.key(0)).shape
     return dynamics.states_from(np.zeros((1, dynamics.history, *dynamics.layout.shape))).shape[1:]
+
+
+def _line_at_fault(path: Path, error: ValueError) -> str:
+    """With escapes, which show a space or a quote that a word processor has changed."""
+    if not (line := re.search(r"at line (\d+)", str(error))):
+        return ""
+    text = path.read_text("utf-8-sig").split("\n")[int(line[1]) - 1]
+    return f", in {text[:80]!a}"

@@ -139,7 +139,7 @@ def _time_runs_along_rows(array: np.ndarray, name: str) -> bool:
     down, across = _closes(array[:, :_SAMPLE]), _closes(array[:_SAMPLE].T)
     if 1 in array.shape:
         return rows == 1
-    if rows >= columns and (across or not down or columns < 2 * _LEAST_RING):
+    if rows >= columns and (across or not down or columns < _LEAST_RING):
         return False
     if rows < columns and down != across:
         return down

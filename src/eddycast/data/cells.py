@@ -16,8 +16,8 @@ MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 _GAP_MARKS = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -99.99, -99.9, 1e20)
 _MONTH = f"(?:{'|'.join(MONTHS)})[a-z]{{0,6}}"
 _VALUE = re.compile(
-    rf"(?:[-+−]?[.,]?|{_MONTH}[ .,/-]+)\d"
-    rf"(?:[\d\s.,:/'’+−-]|[edtmq](?=[-+]?\d)|{_MONTH}|[ap]m|z|utc|gmt)*+|[-+]?inf",
+    rf"(?:[-+−(]?[.,]?|{_MONTH}[ .,/-]+)\d"
+    rf"(?:[\d\s.,:/'’+−)-]|[edtmq](?=[-+]?\d)|{_MONTH}|[ap]m|z|utc|gmt)*+|[-+]?inf",
     re.IGNORECASE,
 )
 _EITHER_MARK = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand or one
@@ -36,7 +36,7 @@ class Table:
     def fault(self, cells: pd.Series, wrong: np.ndarray, remedy: str) -> EddycastError:
         row = int(np.argmax(wrong))
         cell = "empty" if pd.isna(cells.iloc[row]) else repr(str(cells.iloc[row])[:40])
-        column = f"column {cells.name + 1}" if isinstance(cells.name, int) else cells.name
+        column = cells.name if isinstance(cells.name, str) else f"column {cells.name + 1}"
         return EddycastError(
             f"{column or 'the first column'} is {cell} on line {cells.index[row]} of {self.name}; "
             f"{remedy}"

@@ -28,6 +28,7 @@ _PARTS = {
 _DAY_OF_YEAR = ("doy", "day_of_year", "dayofyear")
 _TIME_OF_DAY = r"\d{1,3}:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?"
 _SECONDS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
+_SPREADSHEET_1970 = 25569
 _REMEDY = "give a number or a date as 2024-01-31, or use --date-format or --calendar"
 _OTHER_FORMATS = ("%m/%Y", "%m.%Y", "%m-%Y", "%b-%Y", "%b %Y", "%B %Y", "%Y-%b", "%Y %b", "%YM%m")
 
@@ -108,7 +109,7 @@ def _holds_dates(cells: pd.Series) -> bool:
     year, month = r"(1[6-9]\d\d|2[0-2]\d\d)", r"(0[1-9]|1[0-2])"
     dated_name = bare(cells.name) in TIME | PERHAPS_TIME
     if _all_match(cells, rf"{year}{month}(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])?([0-5]\d){{0,2}}"):
-        return dated_name or counts_on(pd.to_numeric(cells).to_numpy(float))
+        return dated_name or (cells.is_monotonic_increasing and cells.nunique() > 1)
     if _all_match(cells, year + month):  # unless they merely count on, as 200001, 200002 may
         return dated_name and (bare(cells.name) != "time" or np.ptp(pd.to_numeric(cells)) > 88)
     spelled = r"\d+[-/]\d|\d+\.\d+\.\d{4}|\d\d?\.\d\d?\.\d\d$|.*([A-Za-z]{3}|\d-?[QM]\d)"
@@ -135,6 +136,9 @@ def _read(table: Table, cells: pd.Series, clocks: list[Hashable]) -> tuple[np.nd
     numbers, (name, units) = table.parsed(cells), split_units(cells.name)
     if (wrong := ~np.isfinite(numbers)).any():
         raise table.fault(cells, wrong, _REMEDY)
+    if bare(name) in ("date", "dates") and 10_000 < numbers.min() <= numbers.max() < 80_000:
+        seconds = np.round((numbers - _SPREADSHEET_1970) * 86400)  # as a spreadsheet counts days
+        return _counted(table, pd.Series(pd.to_datetime(seconds, unit="s")), clocks)
     if re.search("year|decimal", bare(name)) and (numbers % 1).any() and numbers.min() > 1000:
         for shift, day in ((0.0, 1), (0.5, 15)):  # months, as years with a few decimals
             months = np.round(12 * numbers - shift)
@@ -262,10 +266,7 @@ def _in_order(texts: pd.Series, day_first: bool) -> pd.Series:
     for _ in range(4):
         if not len(rest := texts[dates.isna()]):
             break
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            guess = guess_datetime_format(
-                rest.iloc[0], day_first and not rest.iloc[0][:4].isdigit()
-            )
+        guess = _format_of(rest.iloc[0], day_first)
         if guess and guess.startswith("%m" if day_first else "%d") and {"d", "m"} <= set(guess):
             break
         for spelling in filter(None, (guess, *_OTHER_FORMATS)):
@@ -276,3 +277,15 @@ def _in_order(texts: pd.Series, day_first: bool) -> pd.Series:
                 dates = read.reindex(texts.index).where(dates.isna(), dates)
                 break
     return pd.to_datetime(dates, utc=True)
+
+
+def _format_of(text: str, day_first: bool) -> str | None:
+    clock = ""
+    if twelve_hours := re.search(
+        r" \d\d?:\d\d(:\d\d)?( ?)[AaPp][Mm]$", text
+    ):  # pandas misses these
+        clock = f" %I:%M{':%S' * bool(twelve_hours[1])}{twelve_hours[2]}%p"
+        text = text[: twelve_hours.start()]
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        guess = guess_datetime_format(text, day_first and not text[:4].isdigit())
+    return guess and guess + clock

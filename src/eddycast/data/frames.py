@@ -4,7 +4,7 @@ import math
 import re
 import statistics
 import string
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +20,8 @@ from eddycast.data.limits import MOST_VARIABLES, require_room
 from eddycast.data.names import MEMBER, PLACES, bare, find, split_units
 from eddycast.errors import EddycastError
 
+FAULT = "unreadable"
+"""The attribute of a column with a cell that is no number. It holds the message."""
 _MOST_COLUMNS_APART = 64
 _SPARSEST = 20  # slots for each row, in a table that is not small
 
@@ -65,6 +67,12 @@ def by_number(columns: list[str]) -> dict[int, str] | None:
     return None
 
 
+def require_readable(dataset: xr.Dataset, names: Iterable[Hashable]) -> None:
+    for name in names:
+        if name in dataset.variables and (fault := dataset.variables[name].attrs.get(FAULT)):
+            raise EddycastError(fault)
+
+
 def from_table(table: Table) -> xr.Dataset:
     require_distinct_columns(table)
     if isinstance(table.frame.columns[0], int | np.integer):
@@ -94,15 +102,16 @@ def from_table(table: Table) -> xr.Dataset:
             f"the rows of {table.name} share few of their times or places; give each run as a file "
             "of its own, or put them on one grid"
         )
-    fields = {}
+    fields, places = {}, (*(codes for codes, _ in axes.values()), kinds[0] if kinds else 0)
     for name, (column, units) in _variable_names(columns).items():
-        filled = np.full(slots, np.nan)
-        filled[(*(codes for codes, _ in axes.values()), kinds[0] if kinds else 0)] = table.numbers(
-            column
-        )
+        filled, attributes = np.full(slots, np.nan), {"units": units} if units else {}
+        try:
+            filled[places] = table.numbers(column)
+        except EddycastError as error:  # which matters only if the column is used
+            attributes[FAULT] = str(error)
         for at, kind in enumerate(kinds[1] if kinds else [None]):
             own = name if kind is None else str(kind) if len(columns) == 1 else f"{name}_{kind}"
-            fields[own] = xr.Variable([*axes], filled[..., at], {"units": units} if units else {})
+            fields[own] = xr.Variable([*axes], filled[..., at], attributes)
     coordinates = {key: xr.Variable(key, labels) for key, (_, labels) in axes.items()}
     if times and len(times.values):
         coordinates["time"].attrs = dict(times.clock)
@@ -249,7 +258,7 @@ def _folded(
         name, (own,) = like.names[0], like.grid
         counted = np.array_equal(axis, np.arange(len(sites)))
         axis = xr.Variable(own.name, np.array(own.values) if counted else axis.data, own.attributes)
-    first = fields[next(iter(sites.values()))]
+    first = max((fields[key] for key in sites.values()), key=lambda each: FAULT in each.attrs)
     values = np.stack([fields[key].data for key in sites.values()], axis=-1)
     coordinates[str(axis.dims[0])] = axis
     rest = {key: fields[key] for key in fields.keys() - sites.values()}

@@ -77,10 +77,7 @@ def as_members(runs: Sequence[xr.Dataset], name: str) -> xr.Dataset:
     """Separate runs at the same times, as one dataset."""
     first = runs[0]
     for other in runs[1:]:
-        same_times = first.sizes.get("time") and first["time"].identical(
-            other["time"].reset_coords(drop=True).assign_coords(first["time"].coords)
-        )
-        if not same_times or _contents(first, False) != _contents(other, False):
+        if not _same_times(first, other) or _contents(first, False) != _contents(other, False):
             raise EddycastError(
                 f"{first.encoding['source']} and {other.encoding['source']} are separate runs, "
                 "with different times or contents; give one of them here"
@@ -92,6 +89,13 @@ def as_members(runs: Sequence[xr.Dataset], name: str) -> xr.Dataset:
     sources = [each for run in runs for each in run.encoding.get("sources", ())]
     whole.encoding = first.encoding | {"source": name, "sources": sources}
     return whole
+
+
+def _same_times(one: xr.Dataset, other: xr.Dataset) -> bool:
+    if "time" not in one.dims or one.sizes["time"] != other.sizes.get("time"):
+        return False
+    clock = one["time"].attrs
+    return np.array_equal(one["time"], _piece(other, clock).times)
 
 
 def _series(dataset: xr.Dataset) -> list[str]:

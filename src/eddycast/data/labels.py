@@ -13,6 +13,7 @@ from jaxtyping import Bool, Float
 from eddycast.data import months
 from eddycast.data.cells import without_gap_marks
 from eddycast.data.clock import converted, is_dated, shown, year_of
+from eddycast.data.frames import require_readable
 from eddycast.data.grids import ascending, in_order, plain_attributes
 from eddycast.data.hints import Described, unwrapped
 from eddycast.data.layout import Attributes, Layout, Variable
@@ -151,6 +152,7 @@ def label(
     if dataset.encoding.get("unnamed") and len(variables) == len(dataset) == 1:
         dataset = dataset.rename({next(iter(dataset)): variables[0]})
     names = _state_variables(dataset, variables, beside, name)
+    require_readable(dataset, [*names, *beside])
     single = [d for d in dataset[names[0]].dims if dataset.sizes[d] == 1]
     dataset = dataset.squeeze([d for d in single if d not in ("member", "time")])
     if "time" not in dataset.variables:

@@ -15,7 +15,7 @@ from jaxtyping import Float, Shaped
 from eddycast.data.cells import Table
 from eddycast.data.clock import converted, is_dated
 from eddycast.data.formats import format_of, matches
-from eddycast.data.frames import by_number, table_of
+from eddycast.data.frames import by_number, require_readable, table_of
 from eddycast.data.hints import Hints, unwrapped
 from eddycast.data.layout import Attributes
 from eddycast.data.limits import require_room
@@ -132,6 +132,7 @@ def _from_array(dataset: xr.Dataset, name: str, asked: Sequence[str]) -> Record:
             raise unknown_name(f"variable of {name}", key, series)
         if set(series[key].dims) != set(series[names[0]].dims):
             raise EddycastError(f"{key} and {names[0]} of {name} differ; pick with --variable")
+    require_readable(dataset, names)
     first = series[names[0]]
     require_room(name, (len(names), *first.shape), "split it, and go on with --start")
     if not first.size:

@@ -23,6 +23,9 @@ from eddycast.errors import EddycastError
 _DELIMITERS, _SPACES = "\t;|,", " "
 _COMMENT = re.compile(r'^"?#(?!N/A\b|[A-Z/0]+[!?]|#{3,}[,;\t|]).*', re.MULTILINE)  # not #DIV/0!
 _HEAD_LINES, _HEAD_CHARACTERS, _CELLS_JUDGED, _LONGEST_LINE = 200, 2**20, 40, 2**26
+_UNIT = re.compile(
+    r"[(\[].*|\S+/\S+|.*\w\^?-\d|[kcm]?[mgsWV]|[hk]?Pa|°\w?|deg\w*|[K%1-]|pp[mb]v?|days?|hours?"
+)
 _GAPS = sorted({spelling for word in MISSING for spelling in (word, word.upper())} | {"NaN"})
 
 
@@ -161,7 +164,8 @@ def _counts(row: _Row, later: list[_Row]) -> bool:
 
 def _are_units(row: _Row) -> bool:
     cells = [cell for cell in row.cells if cell]
-    return len(set(cells)) < len(cells) or any(re.search(r"^[(\[]|^\S+/\S+$", c) for c in cells)
+    known = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
+    return len(set(cells)) < len(cells) or 2 * known > len(cells)
 
 
 def _with_units(names: _Row, units: _Row) -> _Row:

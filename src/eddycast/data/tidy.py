@@ -70,8 +70,9 @@ def _time(dataset: xr.Dataset, name: str, hints: Hints) -> Hashable | None:
     known = [*dict.fromkeys([*dataset.dims, *vectors])]
     if hints.time not in (None, NONE) and not dataset.encoding.get("from_table"):
         return names.find(str(hints.time), known, f"dimension of {name}")
-    if "eddycast_format" in dataset.attrs and "time" in dataset.dims:
-        return "time"
+    if "eddycast_format" in dataset.attrs:  # ours says which, or has none
+        marked = (key for key in dataset.indexes if dataset[key].attrs.get("axis") == "T")
+        return "time" if "time" in dataset.dims else next(marked, None)
     scalars = [key for key, each in dataset.coords.items() if not each.ndim]
 
     def declared(key: Hashable) -> bool:
@@ -126,6 +127,8 @@ def _member(dataset: xr.Dataset, name: str, hints: Hints, time: Hashable | None)
         return None
     if (declared := str(dataset.attrs.get("member_dimension"))) in others:
         return declared
+    if "eddycast_format" in dataset.attrs:
+        return None
     found = [
         key
         for key in others

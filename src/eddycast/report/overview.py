@@ -205,4 +205,4 @@ def _lines(
     axes.set_title(text(series.attrs.get("long_name", series.name)), fontsize=10, loc="left")
     mark_dates(axes, time.attrs)
     if 1 < len(axes.lines) <= 6:
-        axes.legend(fontsize=7.5, framealpha=0.7, edgecolor="none", loc="lower right")
+        axes.legend(fontsize=7.5, framealpha=0.7, edgecolor="none", loc="best")
