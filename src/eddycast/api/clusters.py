@@ -5,12 +5,14 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import xarray as xr
 
+from eddycast.data.hints import Described
 from eddycast.data.workspace import workspace
 from eddycast.dynamics.keys import resolve_seed
 from eddycast.errors import EddycastError, EddycastWarning
@@ -58,10 +60,14 @@ def on_cluster(
 
 def _absolute(value: object) -> object:
     """Workers may have been started in another folder."""
+    if isinstance(value, Described):
+        return replace(value, source=_absolute(value.source))
     if isinstance(value, list | tuple) and any(isinstance(v, str | os.PathLike) for v in value):
         return [_absolute(each) for each in value]
-    if isinstance(value, str | os.PathLike) and (path := Path(value).expanduser()).suffix:
-        return path.resolve() if path.exists() else value
+    if isinstance(value, str | os.PathLike):
+        path = Path(value).expanduser()
+        if path.is_file() or (path.suffix and (path.exists() or "*" in str(path))):
+            return path.absolute()
     return value
 
 

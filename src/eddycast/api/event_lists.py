@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from eddycast.data.atomic import PathLike, require_writable
+from eddycast.data.clock import with_dates
 from eddycast.data.labels import Labelled, label
 from eddycast.data.netcdf import Source, provenance, require_apart, write_dataset
 from eddycast.data.starts import Start
@@ -69,7 +70,7 @@ def list_events(
         rate_interval=(("of", "end"), [each["rate_interval"] for each in rates.values()]),
     ).assign_coords(of=[*rates], end=ENDS)
     result.attrs = provenance("event list", settings, None) | {"summary": json.dumps(rates)}
-    result = xr.decode_cf(result, decode_timedelta=False)
+    result = with_dates(result)
     if path:
         write_dataset(result, path)
     return result

@@ -183,7 +183,9 @@ class Question:
     ) -> xr.Dataset:
         own, copies = shard.of(self.repeats, "repeats"), plans[0].copies
         cases = [range(n, n + copies) for n in range(0, plans[0].ensemble.size, copies)]
-        scores = [self._score(*each) for each in zip(plans, courses, self.names, strict=True)]
+        scores = [
+            self._score(*each) for each in zip(plans, self.runs, courses, self.names, strict=True)
+        ]
         pasts = [_past(*each) for each in zip(plans, self.runs, scores, strict=True)]
         pieces: dict[str, Piece] = {
             f"{repeat}-{model}-{case}": partial(
@@ -196,27 +198,29 @@ class Question:
         done = complete(pieces, courses[0].ensemble.dynamics.tiling, folder, "splitting")
         return _label_repeats([*done.values()], own, len(courses), plans[0])
 
-    def _score(self, plan: Plan, course: Course, name: str) -> Score:
+    def _score(self, plan: Plan, runs: Runs, course: Course, name: str) -> Score:
         if self.score is None:
             return Reach(course.events[0])
         if not isinstance(self.score, Emulator):
             return OwnScore(custom(self.score, scene_of_plan(plan, name)))
-        self.score.layout.require_fit(plan.layout, "the score", name)
+        if runs.start is None:
+            raise EddycastError(
+                "an emulator as the score needs a trajectory as the start; give one"
+            )
+        self.score.layout.require_fit(runs.start.file.layout, "the score", name)
         parameters, _ = parameters_for(self.score, plan.ensemble.parameters, plan.ensemble.size)
         scene = Scene("the score", self.score.layout, self.score.origin, {})
         events = tuple(each.bind(scene) for each in self.definitions)
-        return Forecast(course.events[0], self.score, events, parameters)
+        return Forecast(course.events[0], self.score, self.score.layout.shape, events, parameters)
 
 
 def _past(plan: Plan, runs: Runs, score: Score) -> np.ndarray:
     """For each case, the snapshots up to its start that the score needs."""
-    if not score.history:
-        return np.zeros((plan.ensemble.size // plan.copies, 0, *plan.layout.shape))
-    if runs.start is None or plan.start_members is None:
-        raise EddycastError("an emulator as the score needs a trajectory as the start; give one")
-    return runs.start.windows(score.history)[
-        plan.start_members[:: plan.copies] - runs.start.members[0]
-    ]
+    shape = plan.ensemble.size // plan.copies, score.history, *plan.layout.shape
+    if not score.history or runs.start is None or plan.start_members is None:
+        return np.zeros(shape)
+    starts = plan.start_members[:: plan.copies] - runs.start.members[0]
+    return runs.start.windows(score.history)[starts].reshape(shape)
 
 
 def _label_repeats(done: list[Arrays], repeats: range, models: int, plan: Plan) -> xr.Dataset:

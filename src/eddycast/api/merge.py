@@ -9,6 +9,7 @@ import xarray as xr
 from eddycast.data.atomic import PathLike, replacing, require_writable
 from eddycast.data.netcdf import require_apart, write_dataset
 from eddycast.data.shards import join_files, join_in_memory, shard_order
+from eddycast.data.stores import open_output
 from eddycast.errors import EddycastError
 from eddycast.events.odds import conclude_odds
 from eddycast.events.regimes import conclude_regimes
@@ -55,6 +56,6 @@ def _open(file: PathLike) -> xr.Dataset:
     if not path.exists() and Path(f"{path}.partial").is_dir():
         raise EddycastError(f"{path} is unfinished; repeat the command that began it")
     try:
-        return xr.open_dataset(path, engine="netcdf4", decode_timedelta=False)
+        return open_output(path)
     except (OSError, ValueError) as error:
         raise EddycastError(f"{path} is missing, or is not whole NetCDF; run it again") from error

@@ -8,7 +8,6 @@ from eddycast.events.walking import Course
 
 PLACE = "place:"
 """Begins the names of the arrays that say where an event happened."""
-_STRIDE = 32
 
 
 def first_passages(course: Course, members: range, tick: Tick) -> Arrays:
@@ -16,7 +15,7 @@ def first_passages(course: Course, members: range, tick: Tick) -> Arrays:
     last = np.zeros(len(members), np.int32)
     happened, rivalled = np.zeros((2, len(members)), bool)
     rows, memory, outputs = [], [], []
-    for leg in course.walk(course.set_out(np.array(members)), _STRIDE):
+    for leg in course.walk(course.set_out(np.array(members))):
         at, times = np.nonzero(leg.ended)
         last[leg.rows[at]] = leg.steps[at, times]
         happened[leg.rows[at]] = leg.happened[at, times]

@@ -18,7 +18,7 @@ MOST_JETS = 12
 Pairs = Int[np.ndarray, "run before after"]
 """How often each number of jets was followed by each."""
 
-_STRIDE, _RESAMPLES = 64, 400
+_RESAMPLES = 400
 _CHANGES_TO_SETTLE = 2
 
 
@@ -31,7 +31,7 @@ def tally_pairs(before: np.ndarray, after: np.ndarray, counted: np.ndarray) -> P
 
 def run_pairs(course: Course, members: range, spin_up: int, tick: Tick) -> Arrays:
     pairs = np.zeros((len(members), MOST_JETS + 1, MOST_JETS + 1), np.int32)
-    for leg in course.walk(course.set_out(np.array(members)), _STRIDE, stop=False):
+    for leg in course.walk(course.set_out(np.array(members)), stop=False):
         before = np.column_stack([leg.before.memory, leg.target_memories[:, :-1]])
         pairs[leg.rows] += tally_pairs(before, leg.target_memories, leg.steps > spin_up)
         tick(leg.steps[0, 0] / course.steps)

@@ -18,7 +18,7 @@ from eddycast.events.walking import Course, Leg, Walkers
 Scores = Float[np.ndarray, "walker time"]
 Recent = Float[np.ndarray, "walker time history variable *grid"]
 
-_PILOT_MEMBERS, _PILOT_LAGS, _STRIDE = 64, 24, 8
+_PILOT_MEMBERS, _PILOT_LAGS = 64, 24
 _FORECAST_MEMBERS = 32
 
 
@@ -64,7 +64,7 @@ class Reach(Score):
     def fitted(self, course: Course, members: np.ndarray, tick: Tick) -> Self:
         pilots = course.set_out(members[:_PILOT_MEMBERS])
         paths = np.full((len(pilots.members), course.steps), np.nan)
-        for leg in course.walk(pilots, _STRIDE, self.gauged):
+        for leg in course.walk(pilots, self.gauged):
             at, times = np.nonzero(leg.live & ~leg.happened)
             paths[leg.rows[at], leg.steps[at, times] - 1] = self._closeness(leg)[at, times]
             tick(0)
@@ -94,6 +94,8 @@ class Forecast(Score):
 
     gauged: Event
     emulator: Dynamics
+    shape: tuple[int, ...]
+    """Of its snapshots."""
     events: tuple[Event, ...]
     """As the emulator sees them."""
     parameters: Mapping[str, Float[np.ndarray, " member"]]
@@ -126,7 +128,9 @@ class Forecast(Score):
         at, times = np.nonzero(leg.live & ~leg.ended)
         if not len(at):
             return scores
-        states = np.asarray(self.emulator.states_from(recent.reshape(-1, *recent.shape[2:])))
+        states = np.asarray(
+            self.emulator.states_from(recent.reshape(-1, self.history, *self.shape))
+        )
         fields = leg.before.members[at], at, leg.steps[at, times], leg.memories[at, times]
         starts = Walkers(*fields, states[at * leg.steps.shape[1] + times])
         # Every forecast has the same noise, so that it ranks the states and not its own luck.
@@ -135,7 +139,7 @@ class Forecast(Score):
             streams=copies % _FORECAST_MEMBERS
         )
         nearest = np.full(len(copies), -np.inf)
-        for ahead in self.course.walk(members, _STRIDE, self.events[0]):
+        for ahead in self.course.walk(members, self.events[0]):
             assert ahead.gauges is not None
             closeness = self.events[0].closeness(ahead.target_memories, ahead.gauges)
             closeness = np.where(ahead.happened, 0, np.minimum(closeness, 0))

@@ -18,7 +18,6 @@ from eddycast.events.scores import Score, seen_in
 from eddycast.events.walking import Course, Leg, Walkers
 
 LEAST_ODDS = 1e-15
-_STRIDE = 8
 
 
 class Records(NamedTuple):
@@ -54,7 +53,7 @@ def split(
     streams, weight, cost, rounds = size, 1.0, 0, 0
     while True:
         recent = going.recent.copy()
-        for leg in course.walk(going.walkers, _STRIDE, score.gauged):
+        for leg in course.walk(going.walkers, score.gauged):
             kept.append(_new_records(leg, going.slots[leg.rows], best, recent, course, score))
             cost += int(leg.live.sum())
             tick(1 - 1 / (1 - math.log10(weight) / 4))
@@ -113,7 +112,7 @@ def _replay(course: Course, arrived: Walkers, ancestry: np.ndarray) -> np.ndarra
         if last == walker.steps[0]:
             continue
         own = walker._replace(streams=np.array([stream]))
-        for leg in course.walk(own, _STRIDE, course.events[0], stop=False):
+        for leg in course.walk(own, course.events[0], stop=False):
             count = int((leg.steps[0] <= last).sum())
             seen.append(seen_in(leg, course.ensemble.dynamics.origin)[0, :count])
             if leg.steps[0, -1] >= last:

@@ -1,5 +1,6 @@
 """Advance members until something happens to each. Those that are done cost nothing more."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -17,6 +18,7 @@ from eddycast.errors import EddycastError
 from eddycast.events.interface import Event, Memories, Memory, Readings
 
 _MOST_TILES_IN_BLOCK, _FEWEST_BLOCKS = 32, 8
+_STRIDE, _GAUGED_STRIDE, _SMALL_STATE = 32, 8, 16
 
 
 class Walkers(NamedTuple):
@@ -111,9 +113,12 @@ class Course:
         return Walkers(members, streams, steps, np.concatenate(memory), np.concatenate(states))
 
     def walk(
-        self, walkers: Walkers, stride: int, gauged: Event | None = None, stop: bool = True
+        self, walkers: Walkers, gauged: Event | None = None, stop: bool = True
     ) -> Iterator[Leg]:
-        """Legs of up to `stride` steps. With a `gauged` event, they hold every state too."""
+        """With a `gauged` event, the legs hold its gauge and every state too."""
+        # A walker that is done runs on to the end of its leg, but each leg costs a call.
+        stride = _STRIDE if gauged is None else _GAUGED_STRIDE
+        stride *= 4 if not stop or math.prod(walkers.states.shape[1:]) <= _SMALL_STATE else 1
         stride = min(stride, self.ensemble.dynamics.tiling.steps, self.steps)
         rows = np.argsort(walkers.steps, kind="stable")  # so that a tile's walkers end together
         walkers = walkers.take(rows)

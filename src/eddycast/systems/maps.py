@@ -11,10 +11,11 @@ from jaxtyping import Array
 
 from eddycast.data.layout import Axis, Layout, Variable
 from eddycast.dynamics.gaussian import GaussianMap, VectorDynamics
-from eddycast.dynamics.interface import Parameters
+from eddycast.dynamics.interface import Parameters, Tiling
 from eddycast.systems.interface import Setting, System
 
 MOST_SITES = 10_000_000
+_USUAL_SITES = 128
 
 
 def common_settings(interval: float, noise_variance: float = 0.0) -> dict[str, Setting]:
@@ -58,6 +59,15 @@ class SiteSystem(System, VectorDynamics):
     @property
     def layout(self) -> Layout:
         return site_layout(self.size, self.interval)
+
+    @property
+    def tiling(self) -> Tiling:
+        """A few sites need many members to outweigh the cost of a call, and many sites few."""
+        usual = super().tiling
+        if not self.differentiable:  # NumPy code, which takes one member at a time
+            return usual
+        most = int(np.clip(_USUAL_SITES / self.size, 1 / usual.members, 16) * usual.members)
+        return usual._replace(members=most)
 
 
 class MapSystem(SiteSystem, GaussianMap):

@@ -1,0 +1,141 @@
+import json
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import eddycast
+from eddycast.events import direct
+from eddycast.events.intervals import binomial_interval
+
+ASKED = {"above": "x=3", "steps": 40, "seed": 1}
+
+
+def test_direct_odds_match_the_exact_ones_and_members_without_the_event_are_censored(ar1, exact):
+    result = eddycast.events("linear", ar1, members=200_000, **ASKED)
+    assert np.abs(result["cdf"] - exact(3, 40)).max() < 0.004
+    assert result["interval"][0] < exact(3, 40)[-1] < result["interval"][1]
+    censored = result["event_step"].isnull()
+    assert 1 - censored.mean() == pytest.approx(float(result["probability"]))
+    assert (result["last_step"].to_numpy()[censored] == 40).all()
+
+
+@pytest.mark.parametrize("duration", [1, 3])
+def test_each_members_event_is_the_one_in_its_stored_run(ar1, duration):
+    runs = eddycast.simulate("linear", start=ar1, members=200, steps=40, seed=1)["x"][..., 0]
+    held = (runs > 3).rolling(time=duration).sum().to_numpy() == duration
+    result = eddycast.events("linear", ar1, members=200, duration=duration, **ASKED)
+    expected = np.where(held.any(axis=1), held.argmax(axis=1) + 1, np.nan)
+    np.testing.assert_array_equal(result["event_step"][:, 0], expected)
+
+
+@pytest.mark.parametrize("method", ["direct", "splitting"])
+def test_reaching_b_before_a_has_its_exact_odds(ar1, exact, method):
+    floor = ar1["x"].item() - 1
+    members = {"direct": 20_000, "splitting": 500}[method]
+    result = eddycast.events(
+        "linear", ar1, members=members, method=method, before_below={"x": floor}, **ASKED
+    )
+    assert float(result["probability"]) == pytest.approx(exact(3, 40, floor)[-1], rel=0.1)
+    assert exact(3, 40, floor)[-1] < 0.7 * exact(3, 40)[-1]
+
+
+def test_splitting_reaches_a_millionth_with_paths_that_show_the_event(ar1, exact):
+    asked = ASKED | {"above": "x=9", "method": "splitting", "members": 2000, "repeats": 10}
+    result, truth = eddycast.events("linear", ar1, **asked), exact(9, 40)[-1]
+    assert 3e-7 < truth < 3e-6
+    assert result["interval"][0] < truth < result["interval"][1] < 4 * result["interval"][0]
+    for path in result["path_x"].squeeze().to_numpy():
+        path = path[np.isfinite(path)]
+        assert path[-1] > 9 >= path[:-1].max()
+    assert len(eddycast.plot(result).axes[1].lines) == 8
+
+
+def test_tied_scores_die_together_and_leave_the_estimate_unbiased(ar1, exact):
+    asked = ASKED | {"above": "x=5", "method": "splitting", "members": 128, "repeats": 40}
+    result = eddycast.events("linear", ar1, score=lambda x: x[0] // 1, **asked)
+    assert result["interval"][0] < exact(5, 40)[-1] < result["interval"][1]
+
+
+def test_extinction_is_reported_and_its_interval_stays_open_upwards(ar1):
+    asked = ASKED | {"above": "x=20", "method": "splitting", "members": 128, "repeats": 2}
+    with pytest.warns(eddycast.EddycastWarning, match="2 of 2 repeats all members died out"):
+        result = eddycast.events("linear", ar1, score=lambda x: 0 * x[0], **asked)
+    assert json.loads(result.attrs["summary"])["extinct"] == 2
+    assert result["interval"].to_numpy().tolist() == [0, 1]
+
+
+def test_an_emulators_forecast_as_the_score_leaves_the_solvers_odds_even_if_it_is_wrong(ar1):
+    solver = eddycast.simulate("linear", steps=8, start=ar1, seed=3)
+    other = eddycast.simulate("linear", steps=2000, settings={"coefficient": 0.6}, seed=2)
+    wrong = eddycast.train(other[["x"]].reset_coords(drop=True), architecture="linear")
+    asked = {"above": "x=4.5", "steps": 8, "seed": 1}
+    sampled = eddycast.events("linear", solver, members=100_000, **asked)
+    steered = eddycast.events(
+        "linear", solver, members=32, method="splitting", score=wrong, **asked
+    )
+    assert steered["interval"][0] < sampled["probability"] < steered["interval"][1]
+    assert steered["rounds"].mean() > 2
+
+    both = eddycast.events([wrong, "linear"], solver, members=20_000, **asked | {"above": "x=3"})
+    summary, odds = json.loads(both.attrs["summary"]), both["case_probability"][:, 0].to_numpy()
+    assert summary["interval"][0] < odds[0] < 0.5 * odds[1] < odds[1] < summary["interval"][1]
+    assert summary["spread_between_models"] == pytest.approx(odds.std(ddof=1))
+
+
+def test_a_blow_up_is_an_error_and_not_an_event_or_its_absence(ar1):
+    with pytest.raises(eddycast.EddycastError, match="blew up"):
+        eddycast.events(
+            "linear",
+            ar1,
+            settings={"coefficient": 1e6},
+            event=lambda x: 0 * x[0] - 1,
+            steps=40,
+            members=200,
+        )
+
+
+def test_the_same_command_resumes_from_finished_blocks(ar1, tmp_path, monkeypatch):
+    asked, calls = ASKED | {"members": 2048 * 16, "seed": None, "out": tmp_path / "odds.nc"}, []
+
+    def failing(course, members, tick):
+        calls.append(members)
+        if len(calls) == 5:
+            raise KeyboardInterrupt
+        return direct.first_passages(course, members, tick)
+
+    monkeypatch.setattr("eddycast.api.event_odds.first_passages", failing)
+    with pytest.raises(KeyboardInterrupt):
+        eddycast.events("linear", ar1, **asked)
+    kept, before = len(list(tmp_path.glob("odds.nc.partial/*.safetensors"))), len(calls)
+    result = eddycast.events("linear", ar1, **asked)
+    assert kept >= 3 and len(calls) - before == 8 - kept
+    whole = eddycast.events("linear", ar1, **asked | {"seed": result.attrs["seed"], "out": None})
+    xr.testing.assert_equal(xr.load_dataset(tmp_path / "odds.nc"), whole)
+
+
+def test_the_binomial_interval_has_its_textbook_values():
+    ends = binomial_interval(np.array([0, 5, 10]), 10)
+    np.testing.assert_allclose(ends, [[0, 0.3085], [0.1871, 0.8129], [0.6915, 1]], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("linear --start run.nc --above x=1", "give --steps"),
+        ("linear --start run.nc --steps 5", "no event is given"),
+        ("linear --steps 5 --above x=1", "--start"),
+        ("linear --start run.nc --steps 5 --above x=1 --below x=0", "more than one event"),
+        ("linear --start run.nc --steps 5 --above x=1,5", "NAME=VALUE"),
+        ("linear --start run.nc --steps 5 --above z=1", "unknown variable"),
+        ("linear --start run.nc --steps 5 --event merger", "unknown event"),
+        ("linear --start run.nc --steps 5 --event nucleation", "periodic axis"),
+        ("linear --start run.nc --steps 5 --above x=1 --repeats 4", "--method splitting"),
+        ("linear --start run.nc --steps 5 --above x=1 --plot odds.txt", "format of odds.txt"),
+        ("linear --start run.nc --steps 99999999 --above x=1 --set offset=0,1", "would hold over"),
+    ],
+)
+def test_a_mistake_is_named(cli, ar1, tmp_path, line, cause):
+    ar1.to_netcdf(tmp_path / "run.nc")
+    assert cause in cli(f"events {line} --out odds.nc").refusal
+    assert [path.name for path in tmp_path.iterdir()] == ["run.nc"]
