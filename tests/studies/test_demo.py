@@ -15,7 +15,7 @@ def test_the_demo_writes_one_page_on_an_unseen_beta_and_keeps_finished_work(
 
     assert cli("demo --seed 1 --json").summary["page"] == str(folder / "demo.html")
     page = (folder / "demo.html").read_text(encoding="utf-8")
-    assert "An ensemble forecast" in page
+    assert "An ensemble forecast" in page and "The odds of a merger" in page
     sources = re.findall(r'(?:src|href)="([^"#][^"]{0,9})', page)
     assert len(sources) > 5 and all(source.startswith("data:") for source in sources)
     forecast = xr.load_dataset(folder / "forecast.nc")

@@ -85,9 +85,10 @@ def demo(
         ).close()
         speed = f" It took {time.perf_counter() - began:.1f} s, compilation and the file included."
     say("5/5 Verifying")
+    odds = _odds_section(model, truth, seeds[3])
     result = eddycast.verify(model, truth, count_jets=True, seed=seeds[4])
     title = "Zonal jets: solver and emulator"
-    sections = [_forecast_section(truth, ensemble, speed)]
+    sections = [_forecast_section(truth, ensemble, speed), odds]
     write_page(
         result, page, title=title, introduction=_introduction(), sections=sections, overwrite=True
     )
@@ -104,6 +105,33 @@ def _introduction() -> str:
         "never saw.\n\n"
         "The forcing is random, so the two part ways in detail and should agree in their "
         "statistics. Runs this short leave wide error bars on the climate."
+    )
+
+
+def _odds_section(model: Path, truth: Path, seed: int | None) -> Section:
+    """From the forecast's start, and with its noise."""
+    at = SIZE.unseen_steps - SIZE.forecast_steps - 1
+    later = eddycast.events(truth, member=0)
+    later = later.isel(event=later["snapshot"] > at)
+    odds = eddycast.events(
+        model,
+        truth,
+        member=0,
+        at=at,
+        event="coalescence",
+        members=SIZE.forecast_members,
+        steps=SIZE.forecast_steps,
+        seed=seed,
+    )
+    mergers = later["snapshot"].to_numpy()[later["kind"] == "coalescence"] - at
+    outcome = f"had one after {mergers[0]} snapshots" if len(mergers) else "had none"
+    low, high = odds["interval"].to_numpy()
+    return Section(
+        "The odds of a merger",
+        f"From the same state, the emulator gives {float(odds['probability']):.1%} ({low:.1%} to "
+        f"{high:.1%}) for a coalescence of jets within {SIZE.forecast_steps} snapshots. The "
+        f"solver's own run {outcome}.",
+        [Picture(eddycast.plot(odds), "The time to the first coalescence, with a 95% interval.")],
     )
 
 

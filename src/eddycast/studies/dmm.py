@@ -15,6 +15,7 @@ from eddycast.api.learn import learn
 from eddycast.api.observe import observe
 from eddycast.api.simulate import simulate
 from eddycast.data.atomic import replacing, require_writable
+from eddycast.dynamics.keys import resolve_seed
 from eddycast.progress import say
 from eddycast.report.conditions import condition_curves
 
@@ -38,7 +39,8 @@ _VARIANTS: dict[str, tuple[str, dict[str, int], int, tuple[int, ...]]] = {
 _CHECKS = 20
 
 
-def run(out: Path, scale: float, seed: int, overwrite: bool) -> dict[str, Any]:
+def run(out: Path, scale: float | None, seed: int | None, overwrite: bool) -> dict[str, Any]:
+    scale, seed = scale or 1.0, resolve_seed(seed)
     figure, table = (
         require_writable(out / name, overwrite) for name in ("figure3.png", "dmm.json")
     )
@@ -74,15 +76,13 @@ def run(out: Path, scale: float, seed: int, overwrite: bool) -> dict[str, Any]:
             }
             if method == "dmm":
                 curves[f"condition {number}"][variant] = record
-    summary = {"figure": str(figure), "baselines": baselines, **rows}
+    summary = {"seed": seed, "figure": str(figure), "baselines": baselines, **rows}
     for name, model in models.items():
         model.save(out / name, overwrite=True)
     with replacing(figure) as temporary:
         condition_curves(curves, _baselines(*validation)).savefig(temporary, dpi=130)
     with replacing(table) as temporary:
-        temporary.write_text(
-            json.dumps({"format": 1, "scale": scale, "seed": seed} | summary, indent=1)
-        )
+        temporary.write_text(json.dumps({"format": 1, "scale": scale} | summary, indent=1))
     return summary
 
 

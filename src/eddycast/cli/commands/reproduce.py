@@ -7,11 +7,11 @@ from eddycast.cli import options
 
 
 def reproduce(
-    study: Annotated[str, typer.Argument(help="The experiment, such as dmm.")],
+    study: Annotated[str, typer.Argument(help="The experiment: jets or dmm.")],
     out: Annotated[
         Path | None, typer.Option(help="The folder to write in; by default the study's name.")
     ] = None,
-    scale: Annotated[float, typer.Option(help="The share of the data and training to use.")] = 1.0,
+    scale: Annotated[str, typer.Option(help="paper, or a factor on the default size.")] = "1",
     seed: options.Seed = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,

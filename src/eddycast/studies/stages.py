@@ -1,0 +1,106 @@
+"""The stages of the jets study: each makes one file, once, with a seed of its own."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+import eddycast
+from eddycast.data.atomic import replacing
+from eddycast.data.netcdf import Source
+from eddycast.progress import say
+from eddycast.systems.settings import Given
+
+_SHORTEST_RUN, _FEWEST_MEMBERS = 40, 4
+
+
+class Size(NamedTuple):
+    n: int
+    pretraining: int
+    """Snapshots."""
+    per_beta: tuple[int, ...]
+    """The amounts of data to try, in snapshots at each β."""
+    protocol: int
+    """The one of them for the paper's figures."""
+    test_steps: int
+    updates: dict[str, int]
+    """Of pre-training, and of training from scratch, by architecture."""
+    solver_members: int
+    emulator_members: int
+    other_members: int
+    """Of the emulators that test equivariance."""
+    spin_up: int = 75
+
+    def scaled(self, scale: float) -> "Size":
+        def share(count: int, least: int) -> int:
+            return max(round(scale * count), least)
+
+        return self._replace(
+            pretraining=share(self.pretraining, 8 * _SHORTEST_RUN),
+            per_beta=tuple(sorted({share(each, _SHORTEST_RUN) for each in self.per_beta})),
+            protocol=share(self.protocol, _SHORTEST_RUN),
+            test_steps=share(self.test_steps, _SHORTEST_RUN),
+            updates={name: share(count, 1) for name, count in self.updates.items()},
+            solver_members=share(self.solver_members, _FEWEST_MEMBERS),
+            emulator_members=share(self.emulator_members, _FEWEST_MEMBERS),
+            other_members=share(self.other_members, _FEWEST_MEMBERS),
+        )
+
+
+@dataclass(frozen=True)
+class Stages:
+    folder: Path
+    seed: int
+    size: Size
+
+    def make(self, name: str, command: Callable[..., object]) -> Path:
+        if not (path := self.folder / name).exists():
+            say(f"making {name}")
+            command(out=path, seed=(self.seed + zlib.crc32(name.encode())) % 2**53)
+        return path
+
+    def simulate(self, name: str, beta: Given, members: int, steps: int) -> Path:
+        settings = {"n": self.size.n, "beta": beta}
+        sizes = {"members": members, "steps": steps, "spin_up": self.size.spin_up}
+        return self.make(
+            f"{name}.nc", partial(eddycast.simulate, "beta-plane", settings=settings, **sizes)
+        )  # type: ignore[arg-type]
+
+    def train(
+        self,
+        name: str,
+        data: Callable[[], Source],
+        architecture: str,
+        updates: int,
+        settings: Mapping[str, object] | None = None,
+        source: str | None = None,
+    ) -> str:
+        def train(out: Path, seed: int) -> None:
+            eddycast.train(
+                data(),
+                architecture=architecture,
+                from_model=source and self.model(source),
+                updates=updates,
+                settings={"checks": 4, **(settings or {})},
+                seed=seed,
+                out=out,
+            )
+
+        self.make(self.model(name).name, train)
+        return name
+
+    def model(self, name: str) -> Path:
+        return self.folder / f"{name}.safetensors"
+
+    def save(self, name: str, figure: Figure) -> None:
+        with replacing(self.folder / name) as temporary:
+            figure.savefig(temporary, dpi=130)
+
+    def move_to(self, out: Path) -> None:
+        for path in self.folder.iterdir():
+            if path.suffix in (".nc", ".safetensors", ".png"):
+                path.replace(out / path.name)
