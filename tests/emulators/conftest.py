@@ -68,8 +68,11 @@ def linear():
 @pytest.fixture(scope="session")
 def untrained():
     def build(architecture, data, **given):
-        data, settings = read_trajectories(data), settings_for(architecture, given, None)
+        data, settings = (
+            read_trajectories(data, partial=True),
+            settings_for(architecture, given, None),
+        )
         blueprint = Blueprint(data.layout, Conditioning.of(data), settings)
-        return fresh_network(architecture, blueprint, data, data, seed=0)[0]
+        return fresh_network(architecture, blueprint, data, data, seed=0)
 
     return build

@@ -63,7 +63,7 @@ def test_every_regression_is_finite_and_stable(seed, rows, history, samples):
     random = np.random.default_rng(seed)
     columns = random.standard_normal((samples, (history + 1) * rows + 1)).cumsum(axis=1)
     columns[:, -1] = 1
-    fitted = regress((columns.T @ columns)[None], samples, rows)[0]
+    fitted = regress((columns.T @ columns)[None], samples, rows, history)[0]
     size = history * rows
     companion = np.vstack([np.eye(size - rows, size, rows), fitted[:, :size]])
     assert np.isfinite(fitted).all()

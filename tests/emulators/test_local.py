@@ -8,7 +8,8 @@ from scipy import stats
 
 import eddycast
 from eddycast.data.trajectories import read_trajectories
-from eddycast.emulators.geometry import Ring
+from eddycast.emulators.basis import Basis
+from eddycast.emulators.geometry import Geometry, Side
 from eddycast.emulators.layers import dense, normals_from, random_words
 from eddycast.emulators.local import Local
 
@@ -108,10 +109,11 @@ def test_with_no_grid_it_learns_a_nonlinear_map(run, small):
 
 @given(st.integers(2, 300), st.integers(1, 20), st.integers(1, 9))
 def test_white_noise_has_unit_variance_on_any_ring(points, patches, patch):
-    ring = Ring(points, patches, patch, None)
-    impulses = ring.analyse(np.eye(points), np)
-    np.testing.assert_allclose(np.square(impulses).sum(0), ring.white_spread[0] ** 2, atol=1e-6)
-    assert 1 <= ring.reached <= min(ring.modes, patches * patch // 2 + 1)
+    basis = Basis((points,), (0,))
+    impulses = basis.analyse(np.eye(points), np)
+    np.testing.assert_allclose(np.square(impulses).sum(0), basis.white_spread[0] ** 2, atol=1e-6)
+    reached = Geometry(basis, (Side(points, patches, patch, True),)).reached.sum()
+    assert 1 <= reached <= min(basis.modes, patches * patch // 2 + 1)
 
 
 def test_the_fast_normals_are_normal_and_independent():

@@ -11,7 +11,9 @@ from eddycast.data.trajectories import Segment, Trajectories, read_trajectories
 from eddycast.emulators import files
 from eddycast.emulators.conditioning import Conditioning
 from eddycast.emulators.examples import Examples, split
-from eddycast.emulators.learning import continued_network
+from eddycast.emulators.fitted import Blueprint
+from eddycast.emulators.learning import continued_network, settings_for
+from eddycast.emulators.linear import Linear
 from eddycast.emulators.validation import Validation
 
 
@@ -33,7 +35,7 @@ def test_the_same_command_resumes_to_the_same_weights(process, cli, small, monke
 
     def interrupt_the_second(self, model):
         calls.append(model)
-        if len(calls) == 2:
+        if len(calls) == 3:  # the first is of the linear baseline
             raise KeyboardInterrupt
         return validate(self, model)
 
@@ -45,7 +47,7 @@ def test_the_same_command_resumes_to_the_same_weights(process, cli, small, monke
     with pytest.raises(EddycastError, match="unfinished"):
         eddycast.load_model("resumed.safetensors")
     summary = cli(f"{line} --out resumed.safetensors").summary
-    assert len(calls) == 3
+    assert len(calls) == 5
     whole = cli(f"{line} --out whole.safetensors --seed {summary['seed']}").summary
     assert whole["training"]["checks"] == summary["training"]["checks"]
     arrays = [read_tensors(f"{name}.safetensors").arrays for name in ("resumed", "whole")]
@@ -71,7 +73,7 @@ def test_a_model_of_one_parameter_value_fine_tunes_on_many(process, run, window,
 
 def test_a_local_model_seeds_one_on_a_finer_ring(process, local, run):
     data = read_trajectories(process(points=24))
-    finer, _ = continued_network(local, local.blueprint.settings, data, data, seed=0)
+    finer = continued_network(local, local.blueprint.settings, data, data, seed=0)
     np.testing.assert_array_equal(finer.weights.mixer.embed, local.weights.mixer.embed)
     path = run(finer, data.segments[1].values[:8], steps=50, kick=1.0)
     assert path.shape == (32, 50, 1, 24)
@@ -97,7 +99,7 @@ def test_wrong_input_gets_one_line_and_leaves_nothing(process, cli, tmp_path):
     process().to_netcdf("data.nc")
     process().drop_vars("kick").to_netcdf("bare.nc")
     process().isel(member=[0], time=slice(5)).to_netcdf("short.nc")
-    process().expand_dims(x=[0.0, 1.0]).to_netcdf("plane.nc")
+    process().expand_dims(x=[0.0, 1.0], z=[0.0, 1.0], w=[0.0, 1.0]).to_netcdf("plane.nc")
     for arguments, message in [
         ("data.nc --set widht=3", "did you mean 'width'"),
         ("data.nc --set history=9", "from 1 to 8"),
@@ -108,7 +110,7 @@ def test_wrong_input_gets_one_line_and_leaves_nothing(process, cli, tmp_path):
         ("data.nc --from jetz", "no model jetz"),
         ("data.nc bare.nc", "only some of the data gives kick"),
         ("short.nc", "give longer runs"),
-        ("plane.nc", "at most one dimension"),
+        ("plane.nc", "at most three dimensions"),
     ]:
         assert message in cli(f"train {arguments} --out m.safetensors").refusal
     assert not list(tmp_path.glob("m.*"))
@@ -116,12 +118,12 @@ def test_wrong_input_gets_one_line_and_leaves_nothing(process, cli, tmp_path):
 
 def test_missing_values_are_counted_and_never_trained_on(process, cli, run, window):
     data = process(steps=2000)
-    data["u"][0, [100, 103], 2] = np.nan
+    data["u"][0, [100, 103]] = data["u"][0, [200, 203], 2] = np.nan
     data.to_netcdf("data.nc", encoding={"u": {"missing_value": -9999.0, "_FillValue": None}})
     record = cli("train data.nc --architecture linear --out m.safetensors --json").summary[
         "training"
     ]
-    assert record["left_out"] == {"missing_values": 2, "too_short": 2}
+    assert record["left_out"] == {"missing_values": 2, "too_short": 2, "single_values": 2}
     assert record["snapshots"] == 5996
     assert np.abs(run(eddycast.load_model("m.safetensors"), window, kick=0.5)).max() < 10
 
@@ -134,8 +136,8 @@ def test_no_window_spans_two_stretches_or_is_also_held_out(lengths, window):
         for run, length in enumerate(lengths)
     )
     parts = split(Trajectories(Layout((Variable("x"),), (), 1), segments), window, 0.1)
-    runs = [segment.values[..., None] for segment in parts.training.segments]
-    examples = Examples.of(runs, np.zeros((len(runs), 0)), window)
+    blueprint = Blueprint(parts.training.layout, Conditioning(()), settings_for(Linear, {}, None))
+    examples = Examples.of(parts.training, Linear.blank(blueprint, None), window)
     rows = np.asarray(examples.starts)[:, None] + np.arange(window)
     windows = np.asarray(examples.snapshots)[rows, 0, 0]
     assert (np.diff(windows) == 1).all()
@@ -184,10 +186,10 @@ def test_a_damaged_model_file_is_refused(local, tmp_path):
     with pytest.raises(EddycastError, match="truncated"):
         eddycast.load_model(path)
     for change, message in [
-        ({"format": 2}, "upgrade"),
+        ({"format": 3}, "upgrade"),
         ({"architecture": "other"}, "unknown architecture"),
-        ({"layout": 3}, "whole emulator"),
-        ({"settings": header["settings"] | {"width": 8}}, "whole emulator"),
+        ({"layout": 3}, "whole model"),
+        ({"settings": header["settings"] | {"width": 8}}, "whole model"),
         ({"settings": header["settings"] | {"width": 1e9}}, "width"),
     ]:
         write_tensors(path, "emulator", arrays, header | change)

@@ -9,15 +9,15 @@ def test_finds_a_better_rate_than_a_poor_default_and_resumes(process, small, cli
     process().to_netcdf("runs.nc")
     held = " ".join(f"--set {k}={v}" for k, v in small.items() if k != "learning_rate")
     command = f"tune runs.nc {held} --set learning_rate=1e-8,0.03 --updates 40 --trials 3 --seed 3"
-    trained, train = [], tune.train
+    trained, train = [], tune.Lesson.learn
 
     def interrupted(*arguments, **options):
-        trained.append(options["out"].name)
+        trained.append(arguments[-1].name)
         if len(trained) == 3:
             raise KeyboardInterrupt
         return train(*arguments, **options)
 
-    monkeypatch.setattr(tune, "train", interrupted)
+    monkeypatch.setattr(tune.Lesson, "learn", interrupted)
     assert cli(f"{command} --out best.safetensors").code == 130
     summary = cli(f"{command} --out best.safetensors --json").summary
     assert trained == [f"trial-{number}.safetensors" for number in (0, 1, 2, 2)]

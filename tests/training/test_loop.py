@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from eddycast import EddycastError
 from eddycast.systems.interface import Setting
 from eddycast.training import loop, pacing
 from eddycast.training.checkpoint import Log
-from eddycast.training.loop import CHECKPOINT, Problem, optimise
+from eddycast.training.loop import CHECKPOINT, Problem, Turns, optimise
 from eddycast.training.optimiser import Optimiser
 from eddycast.training.pacing import ByCount
 from eddycast.training.schedule import Budget, stepped_decay, warm_cosine
@@ -86,6 +87,30 @@ def test_replicas_converge_and_resume_on_any_number_of_cores(tmp_path, monkeypat
     resumed = optimise(problem(replicas=2), budget, 1, tmp_path)
     assert resumed.log.checks == whole.log.checks
     jax.tree.map(np.testing.assert_array_equal, resumed.weights, whole.weights)
+
+
+def test_contexts_take_turns_by_the_count_of_updates_across_a_resume(tmp_path):
+    def in_turns(validate, turns):
+        def context(turn):
+            turns.append(turn)
+            return {"slopes": SLOPES + np.float32(turn % 2), "poison": np.float32(0)}
+
+        return replace(problem(validate), context=None, turns=Turns(14, context))
+
+    def stop_at_the_third(weights, calls=iter(range(9))):  # noqa: B008
+        if next(calls) == 2:
+            raise KeyboardInterrupt
+        return distance(weights)
+
+    whole, parts = [], []
+    expected = optimise(in_turns(distance, whole), Budget(60), 1)
+    with pytest.raises(KeyboardInterrupt):
+        optimise(in_turns(stop_at_the_third, parts), Budget(60), 1, tmp_path)
+    assert (
+        optimise(in_turns(distance, parts), Budget(60), 1, tmp_path).log.checks
+        == expected.log.checks
+    )
+    assert (whole, parts) == ([0, 1, 2, 3], [0, 1, 2, 1, 2, 3])
 
 
 def test_the_checkpoint_that_verifies_best_is_kept():

@@ -143,7 +143,7 @@ def test_a_given_baseline_is_used_and_named(model, truth, perfect):
 
 
 def test_a_grid_too_large_for_the_linear_baseline_leaves_the_rest(model, truth, monkeypatch):
-    monkeypatch.setattr("eddycast.emulators.linear._LARGEST_RING", 8)
+    monkeypatch.setattr("eddycast.emulators.fitted.require_emulable.__defaults__", ("it", 8))
     summary = summarise(eddycast.verify(model(truth), truth, **SMALL))
     assert "no linear baseline" in summary["warnings"][0]
     assert [*summary["pooled"]["variables"]["x"]["crps"]] == [

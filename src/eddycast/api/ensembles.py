@@ -13,6 +13,7 @@ from jaxtyping import Array, Int
 
 from eddycast.api.launches import Launch, load_transition
 from eddycast.api.models import shipped_start
+from eddycast.api.timetables import CountedEnsemble, driving_for
 from eddycast.assimilation.sources import ModelSource
 from eddycast.data.fingerprint import fingerprint
 from eddycast.data.labels import label
@@ -73,8 +74,13 @@ def model_runs(
     settings: Mapping[str, Given] | None,
     system: Function | None = None,
     nearest: bool = False,
+    forcings: Source | None = None,
+    horizon: int | None = None,
 ) -> Runs:
-    """With `nearest`, or no start, each member takes the start that is nearest in parameters."""
+    """With `nearest`, or no start, each member takes the start that is nearest in parameters.
+
+    A model with forcings needs the `horizon`: the most steps that any member will take.
+    """
     transition = load_transition(model, system)
     dynamics = transition.as_dynamics()
     names = dynamics.ranges if isinstance(dynamics, Emulator) else transition.parameters
@@ -85,6 +91,13 @@ def model_runs(
     copies = launch.draws if members is None else members
     # Noise goes by the time, or a forecast from a forecast with its seed would repeat that noise.
     first_step = int(math.fmod(round(launch.time / launch.layout.interval), 2**30))
+    kind, notes = Ensemble, list[str]()
+    if forcings is not None and not (isinstance(dynamics, Emulator) and dynamics.drivers.forcings):
+        raise EddycastError("the model has no forcings; drop --forcings, or train with --forcing")
+    if isinstance(dynamics, Emulator) and dynamics.drivers.count:
+        rows, notes = driving_for(dynamics, launch, forcings, horizon)
+        kind, first_step = CountedEnsemble, first_step % 2**20
+        dynamics = dynamics.driven_by(rows, first_step)
 
     def plan(seed: int) -> Plan:
         starts = 1 if nearest else len(launch.members)
@@ -99,7 +112,7 @@ def model_runs(
         if isinstance(dynamics, Emulator):
             parameters, warnings = parameters_for(dynamics, parameters, len(dealt.streams))
             remedy = "train the model for longer, or use the `local` architecture, which is bounded"
-        ensemble = Ensemble(
+        ensemble = kind(
             dynamics,
             lambda tile: launch.states(dealt.starts[tile], draws[tile]),
             parameters,
@@ -109,7 +122,7 @@ def model_runs(
             epoch=launch.time - first_step * launch.layout.interval,
         )
         origins = launch.members.start + dealt.starts
-        return Plan(ensemble, launch.layout, copies, remedy, origins, warnings)
+        return Plan(ensemble, launch.layout, copies, remedy, origins, warnings + notes)
 
     job = {
         "model": fingerprint((dynamics, transition.parameters)),

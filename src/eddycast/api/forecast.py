@@ -25,6 +25,7 @@ def forecast(
     members: int | None = None,
     system: Function | None = None,
     settings: Mapping[str, Given] | None = None,
+    forcings: Source | None = None,
     member: int | None = None,
     at: int | str | None = None,
     period: str | None = None,
@@ -46,6 +47,7 @@ def forecast(
         members: For each start. By default 1, or as many as a posterior has draws.
         system: The user's own step, for a model file.
         settings: Parameters to run at instead: a number, a list, or "A:B" to draw one per member.
+        forcings: The future values of the model's forcings, if `start` does not hold them.
         member, at, period: The one member of `start`, and the snapshot, to go on from.
         keep_every: Save only the states at multiples of this many steps.
         shard: "I/N", to run only that share of the members, for `merge`.
@@ -58,7 +60,9 @@ def forecast(
     require_count("keep_every", keep_every, most=steps)
     require_apart(out, start)
     share = Shard.read(shard, seed)
-    runs = model_runs(model, Choice(start, member, at, period), members, settings, system)
+    require_apart(out, forcings)
+    choice = Choice(start, member, at, period)
+    runs = model_runs(model, choice, members, settings, system, forcings=forcings, horizon=steps)
 
     def recording(seed: int) -> Recording:
         plan = runs.plan(seed)

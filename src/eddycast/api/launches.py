@@ -14,13 +14,13 @@ from eddycast.assimilation.model_file import ModelFile, hidden_shape
 from eddycast.assimilation.results import KIND, FinalEnsemble
 from eddycast.assimilation.sources import Learned, ModelSource, open_model
 from eddycast.data.fingerprint import fingerprint
-from eddycast.data.labels import label
+from eddycast.data.labels import label_like
 from eddycast.data.layout import Attributes, Layout
-from eddycast.data.netcdf import Source, open_dataset
-from eddycast.data.starts import Start
+from eddycast.data.netcdf import Source, kind_of
+from eddycast.data.starts import Start, chosen_members
 from eddycast.data.tensors import read_tensors
 from eddycast.emulators.interface import Emulator
-from eddycast.errors import EddycastError, require_count
+from eddycast.errors import EddycastError
 from eddycast.systems.user import Function
 
 
@@ -72,7 +72,7 @@ class Launch:
         period: str | None = None,
     ) -> Self:
         """The parameters that the transition states hold. The start gives the others."""
-        if open_dataset(source).attrs.get("kind") != KIND:
+        if kind_of(source) != KIND:
             launch = cls._of_trajectories(source, transition, member, at, period)
         elif (at, period) != (None, None):
             raise EddycastError(
@@ -108,10 +108,10 @@ class Launch:
         period: str | None,
     ) -> Self:
         layout, dynamics = transition.layout, transition.dynamics
-        file = label(source, layout.names, period, layout.interval)
-        layout.require_fit(file.layout, "the model", file.name)
+        file = label_like(source, layout, period)
         chosen = Start.choose(file, member, at)
-        windows = chosen.windows(dynamics.history)
+        needed = dynamics.needed if isinstance(dynamics, Emulator) else True
+        windows = chosen.windows(dynamics.history, needed)
         return cls(
             file.layout,
             chosen.time,
@@ -119,7 +119,7 @@ class Launch:
             1,
             {name: values[:, None] for name, values in chosen.parameters.items()},
             lambda starts, _: dynamics.states_from(windows[starts]),
-            chosen.describe(dynamics.history),
+            chosen.describe(dynamics.history, needed),
             chosen,
         )
 
@@ -127,10 +127,8 @@ class Launch:
     def _of_posterior(
         cls, final: FinalEnsemble, transition: Transition, member: int | None
     ) -> Self:
-        members, draws = range(len(final.states)), final.states.shape[1]
-        if member is not None:
-            require_count(f"the member of {final.name}", member, -len(members), members[-1])
-            members = members[member:][:1]
+        members = chosen_members(final.name, len(final.states), member)
+        draws = final.states.shape[1]
         # Shuffled, so that the first few draws are a fair sample too.
         rows = np.ix_(np.array(members), np.random.default_rng(0).permutation(draws))
         states = final.states[rows].reshape(len(members), draws, *transition.shape)

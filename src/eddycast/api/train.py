@@ -1,28 +1,33 @@
 """Learn an emulator from trajectories."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from eddycast.api.models import load_model
 from eddycast.data.atomic import PathLike
 from eddycast.data.fingerprint import fingerprint
+from eddycast.data.marks import marks_of
 from eddycast.data.netcdf import Source, require_apart
-from eddycast.data.trajectories import Trajectories, read_trajectories
+from eddycast.data.rings import ring_axes, with_shifts, with_shifts_of
+from eddycast.data.trajectories import VALUES_IN_MEMORY, Trajectories, read_trajectories
 from eddycast.data.workspace import workspace
 from eddycast.dynamics.keys import resolve_seed
+from eddycast.emulators.drivers import Drivers
 from eddycast.emulators.files import architecture_named
-from eddycast.emulators.fitted import Fitted
+from eddycast.emulators.fitted import Fitted, require_emulable
 from eddycast.emulators.interface import Emulator
 from eddycast.emulators.learning import learn_linear, learn_network, settings_for
 from eddycast.emulators.network import Network
 from eddycast.emulators.symmetry import with_reflection
 from eddycast.errors import EddycastError
+from eddycast.events.census import census
 from eddycast.progress import say
 from eddycast.training.schedule import Budget
 
-_MOST_NAMED_STRETCHES = 1024
+_OF_THE_DATA = ("reflection", "shifts", "season")
 
 
 def train(
@@ -33,6 +38,7 @@ def train(
     minutes: float | None = None,
     updates: int | None = None,
     variables: Sequence[str] = (),
+    forcings: Sequence[str] = (),
     period: str | None = None,
     settings: Mapping[str, object] | None = None,
     seed: int | None = None,
@@ -44,13 +50,15 @@ def train(
     Args:
         data: One file or xarray object, or several.
         architecture: "local", "transformer" or "linear". By default it is that of `from_model`,
-            or else "local".
+            or else "local", unless "linear" does better on held-out data and no setting of the
+            network is given.
         from_model: A model to fine-tune.
         minutes: Time on the clock, compilation and validation included.
         updates: A budget that repeats exactly. With neither, the setting `epochs` decides.
         variables: The variables to emulate, if not those that the data declares.
+        forcings: Series along time that drive the state, and that a forecast is given.
         period: "A:B", to use only those times.
-        settings: Hyperparameters by name, and `reflection`.
+        settings: Hyperparameters by name, and `reflection`, `shifts` and `season`.
         seed: With none, a fresh one is drawn and recorded.
         out: Where to save the model. With it, the same call resumes an interrupted training.
         overwrite: Replace a finished `out`, or a different unfinished one.
@@ -58,41 +66,136 @@ def train(
     budget = Budget(updates, minutes)
     require_apart(out, data)
     kind, source = architecture_and_source(architecture, from_model)
+    declared, given = sort_settings(settings)
+    settings_for(kind, given, source)  # refuses a mistake before the data is read
+    lesson = Lesson.read(data, source, variables, forcings, period, declared)
+    unasked = architecture is None and source is None and given.keys() <= {"history"}
+    return lesson.learn(kind, given, budget, seed, out, overwrite, or_linear=unasked)
+
+
+def sort_settings(settings: Mapping[str, Any] | None) -> tuple[dict[str, str], dict[str, Any]]:
+    """Those that say something of the data, and those of the architecture."""
     given = dict(settings or {})
-    reflection = given.pop("reflection", None)
-    chosen = settings_for(kind, given, source)
-    variables = variables or (source.layout.names if source else ())
-    trajectories = read_trajectories(data, variables, period)
-    if reflection is not None:
-        layout = with_reflection(trajectories.layout, str(reflection))
-        trajectories = replace(trajectories, layout=layout)
-    if trajectories.incomplete:
-        say(f"left out {trajectories.incomplete:,} snapshots with missing values")
-    origin = _origin(trajectories, source)
+    return {name: str(given.pop(name)) for name in _OF_THE_DATA if name in given}, given
 
-    def fit(seed: int, folder: Path | None) -> Fitted:
-        model: Fitted
-        if issubclass(kind, Network):
-            model, record = learn_network(kind, trajectories, chosen, budget, seed, source, folder)
+
+@dataclass(frozen=True)
+class Lesson:
+    """Data that is ready to learn from, and any model to begin with."""
+
+    data: Trajectories
+    drivers: Drivers
+    source: Network | None
+
+    @classmethod
+    def read(
+        cls,
+        sources: Source | Sequence[Source],
+        source: Network | None,
+        variables: Sequence[str],
+        forcings: Sequence[str],
+        period: str | None,
+        declared: Mapping[str, str],
+    ) -> Self:
+        forcings = [forcings] if isinstance(forcings, str) else [*dict.fromkeys(forcings)]
+        if source is not None:
+            if "season" in declared or (forcings and {*forcings} != {*source.drivers.names}):
+                raise EddycastError(
+                    "a model's season and forcings cannot change; leave them out, or drop --from"
+                )
+            variables, forcings = variables or source.layout.names, source.drivers.names
+        data = read_trajectories(
+            sources,
+            variables,
+            period,
+            forcings=forcings,
+            partial=True,
+            lazy=True,
+            require=require_emulable,
+        )
+        if source is None or "shifts" in declared:
+            layout = with_shifts(data.layout, data.masked, declared.get("shifts"))
         else:
-            model, record = learn_linear(trajectories, chosen, seed)
-        left_out = {"missing_values": trajectories.incomplete, "too_short": record.pop("too_short")}
-        return model.with_record(seed, origin | record | {"left_out": left_out})
+            layout = with_shifts_of(source.layout, data.layout)
+        if "reflection" in declared:
+            layout = with_reflection(layout, declared["reflection"])
+        data = replace(data, layout=layout)
+        drivers = source.drivers if source else Drivers.of(data, declared.get("season"))
+        if data.incomplete:
+            say(f"left out {data.incomplete:,} snapshots with missing values")
+        if data.holes:
+            say(f"{data.holes:,} missing values are left out of the loss")
+        if data.masked is not None:
+            say(f"{data.masked.sum():,} points never have a value, and are masked")
+        return cls(data, drivers, source)
 
-    if out is None:
-        return fit(resolve_seed(seed), None)
-    job = {
-        "architecture": kind.architecture,
-        "data": [origin["fingerprints"], trajectories.layout.names, trajectories.layout.interval],
-        "from": fingerprint(source) if source else None,
-        "minutes": minutes and float(minutes),
-        "updates": updates and int(updates),
-        "reflection": [each.attributes.get("reflection") for each in trajectories.layout.variables],
-    }
-    with workspace(out, job | chosen, seed, overwrite) as work:
-        model = fit(work.seed, work.folder)
-        model.save(work.out, overwrite=True)
-    return model
+    @cached_property
+    def origin(self) -> dict[str, Any]:
+        """The data behind a model, its source's included, and the record of that source."""
+        runs = (block.values for block in self.data.blocks(1, VALUES_IN_MEMORY // 4))
+        origin: dict[str, Any] = {
+            "fingerprints": [self.data.fingerprint()],
+            "stretch_fingerprints": marks_of(self.data),
+            "census": census(self.data.layout, runs),
+        }
+        if self.source is not None:
+            earlier = self.source.describe()
+            origin["fingerprints"][:0] = earlier["training"].get("fingerprints", ())
+            origin["from"] = {k: earlier[k] for k in ("seed", "ranges", "settings", "training")}
+        return origin
+
+    @property
+    def job(self) -> dict[str, Any]:
+        """All of it that decides a model, as JSON values."""
+        layout = self.data.layout
+        return {
+            "data": [self.origin["fingerprints"], layout.names, layout.interval],
+            "from": fingerprint(self.source) if self.source else None,
+            "reflection": [each.attributes.get("reflection") for each in layout.variables],
+            "shifts": ring_axes(layout),
+            "season": self.drivers.year,
+        }
+
+    def learn(
+        self,
+        kind: type[Fitted],
+        given: Mapping[str, object],
+        budget: Budget,
+        seed: int | None,
+        out: PathLike | None,
+        overwrite: bool = False,
+        or_linear: bool = False,
+    ) -> Fitted:
+        data, drivers, source = self.data, self.drivers, self.source
+        suited = kind.suited_to(data, drivers)
+        for name in (*source.shape_settings, "learning_rate") if source else ():
+            suited.pop(name, None)
+        settings = settings_for(kind, {**suited, **given}, source)
+
+        def fit(seed: int, folder: Path | None) -> Fitted:
+            model: Fitted
+            if issubclass(kind, Network):
+                model, record = learn_network(
+                    kind, data, drivers, settings, budget, seed, source, folder, or_linear
+                )
+            else:
+                model, record = learn_linear(data, drivers, settings, seed)
+            left_out = {"missing_values": data.incomplete, "too_short": record.pop("too_short")}
+            left_out |= {"single_values": data.holes} if data.holes else {}
+            left_out |= {} if data.masked is None else {"masked_points": int(data.masked.sum())}
+            return model.with_record(seed, self.origin | {"left_out": left_out} | record)
+
+        if out is None:
+            return fit(resolve_seed(seed), None)
+        job = {
+            "architecture": kind.architecture,
+            "minutes": budget.minutes and float(budget.minutes),
+            "updates": budget.updates and int(budget.updates),
+        }
+        with workspace(out, job | self.job | settings, seed, overwrite) as work:
+            model = fit(work.seed, work.folder)
+            model.save(work.out, overwrite=True)
+        return model
 
 
 def architecture_and_source(
@@ -107,18 +210,3 @@ def architecture_and_source(
     if architecture not in (None, name):
         raise EddycastError(f"the model is {name}, not {architecture}; leave out --architecture")
     return type(model), model
-
-
-def _origin(data: Trajectories, source: Network | None) -> dict[str, Any]:
-    """The data behind a model, its source's included, and the record of that source."""
-    # Stretches are named one by one too, so that `verify` can recognise part of the data.
-    stretches = [replace(data, segments=(each,)) for each in data.segments[:_MOST_NAMED_STRETCHES]]
-    origin: dict[str, Any] = {
-        "fingerprints": [data.fingerprint()],
-        "stretch_fingerprints": [each.fingerprint() for each in stretches],
-    }
-    if source is not None:
-        earlier = source.describe()
-        origin["fingerprints"][:0] = earlier["training"].get("fingerprints", ())
-        origin["from"] = {key: earlier[key] for key in ("seed", "ranges", "settings", "training")}
-    return origin

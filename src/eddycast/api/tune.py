@@ -1,16 +1,12 @@
 """Search for an emulator's hyperparameters, by Bayesian optimisation."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from eddycast.api.models import load_model
-from eddycast.api.train import architecture_and_source, train
+from eddycast.api.train import Lesson, architecture_and_source, sort_settings
 from eddycast.data.atomic import PathLike
-from eddycast.data.fingerprint import fingerprint
 from eddycast.data.netcdf import Source, require_apart
-from eddycast.data.trajectories import read_trajectories
 from eddycast.data.workspace import workspace
 from eddycast.emulators.files import read_emulator
 from eddycast.emulators.interface import Emulator
@@ -18,6 +14,7 @@ from eddycast.emulators.search import search_space, suggest
 from eddycast.errors import EddycastError, require_count
 from eddycast.progress import say
 from eddycast.systems.settings import Given
+from eddycast.training.schedule import Budget
 
 _RANDOM_TRIALS = 5
 
@@ -32,6 +29,7 @@ def tune(
     minutes: float | None = None,
     updates: int | None = None,
     variables: Sequence[str] = (),
+    forcings: Sequence[str] = (),
     period: str | None = None,
     settings: Mapping[str, Given] | None = None,
     seed: int | None = None,
@@ -56,32 +54,18 @@ def tune(
     require_count("trials", trials, 2, 10_000)
     require_apart(out, data)
     kind, source = architecture_and_source(architecture, from_model)
-    given = dict(settings or {})
-    held = {"reflection": given.pop("reflection")} if "reflection" in given else {}
+    declared, given = sort_settings(settings)
     space = search_space(kind, given, fine_tuning=source is not None)
-    held |= {name: space.pop(name).values[0] for name in list(space) if len(space[name].values) < 2}
-    minutes = 1.0 if minutes is None and updates is None else minutes
-    variables = variables or (source.layout.names if source else ())
-    job = {
+    held = {name: space.pop(name).values[0] for name in list(space) if len(space[name].values) < 2}
+    budget = Budget(updates, 1.0 if minutes is None and updates is None else minutes)
+    lesson = Lesson.read(data, source, variables, forcings, period, declared)
+    job = lesson.job | {
         "architecture": kind.architecture,
-        "data": read_trajectories(data, variables, period).fingerprint(),
-        "from": fingerprint(source),
-        "budget": [minutes, updates],
+        "budget": [budget.minutes, budget.updates],
         "search": {name: request.text for name, request in space.items()},
         "held": held,
     }
     with workspace(out, job, seed, overwrite) as work:
-        fit = partial(
-            train,
-            data,
-            architecture=kind.architecture,
-            from_model=source,
-            minutes=minutes,
-            updates=updates,
-            variables=variables,
-            period=period,
-            seed=work.seed,
-        )
         paths = [work.folder / f"trial-{number}.safetensors" for number in range(trials)]
         records: list[dict[str, Any]] = []
 
@@ -89,7 +73,9 @@ def tune(
             # A resumed search asks the same questions, and finds the answers on disk.
             path = paths[len(records)]
             records.append({"settings": chosen, "score": None})
-            model = load_model(path) if path.exists() else fit(settings=held | chosen, out=path)
+            if not path.exists():
+                lesson.learn(kind, held | chosen, Budget(updates, budget.minutes), work.seed, path)
+            model = read_emulator(path)
             score = records[-1]["score"] = model.describe()["training"]["held_out_scores"]["score"]
             say(f"trial {len(records)} of {trials}: {score:.4f} with {chosen or 'the defaults'}")
             return float(score)

@@ -1,14 +1,17 @@
 """Say how far an emulator can be trusted, by comparing it with runs of the truth."""
 
 import json
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import numpy as np
 import xarray as xr
 
 from eddycast.api.models import load_model
 from eddycast.data.atomic import PathLike, replacing, require_writable
+from eddycast.data.marks import share_found
 from eddycast.data.netcdf import (
     Source,
     as_sources,
@@ -19,10 +22,12 @@ from eddycast.data.netcdf import (
 )
 from eddycast.data.trajectories import Trajectories
 from eddycast.dynamics.keys import resolve_seed
+from eddycast.emulators.drivers import MOST_DRIVEN_STEPS
 from eddycast.emulators.interface import Emulator
 from eddycast.emulators.linear import fit_linear
 from eddycast.emulators.parameters import parameters_for
-from eddycast.errors import EddycastError
+from eddycast.emulators.scaling import Scaling
+from eddycast.errors import EddycastError, EddycastWarning
 from eddycast.events import jets
 from eddycast.report.plain import plain
 from eddycast.report.summary import summarise
@@ -71,9 +76,18 @@ def verify(
     seed, emulator = resolve_seed(seed), load_model(model)
     rival = None if baseline is None else load_model(baseline)
     sources = as_sources(truth)
-    data, notes = read_truth(sources, emulator.layout, period, max_snapshots)
     if rival is not None:
         emulator.layout.require_fit(rival.layout, "the model", "the baseline")
+    both = emulator, rival or emulator
+    data, notes = read_truth(
+        sources,
+        emulator.layout,
+        period,
+        max_snapshots,
+        forcings=[*dict.fromkeys(both[0].drivers.names + both[1].drivers.names)],
+        needed=both[0].needed | both[1].needed | count_jets,
+        ignored=np.isnan(both[0].origin + both[1].origin),
+    )
     if count_jets:
         jets.require_profiles(data.layout, name_of(sources[0]))
     warm_up = max(WARM_UP, emulator.history, rival.history if rival else 0)
@@ -81,15 +95,13 @@ def verify(
     sample = sort_truth(data, warm_up, by, inputs)
     plan = Plan.suited_to(sample, members, leads, starts, repeats, wavenumbers)
     contender, extrapolations = _contender(emulator, sample)
-    baselines = [_contender(rival, sample)[0]] * 2 if rival else _cross_fitted(sample, notes)
+    baselines = (
+        [_contender(rival, sample)[0]] * 2 if rival else _cross_fitted(sample, emulator, notes)
+    )
     counter = (lambda run: jets.count_jets(run[:, 0])) if count_jets else None
 
     result = compare(contender, baselines, sample, plan, seed, counter)
-    seen = [
-        f"the {role} was trained on this data, so its scores are too good; use other runs"
-        for role, each in (("model", emulator), ("baseline", rival))
-        if each is not None and _trained_on(each, data)
-    ]
+    seen = _overlap("model", emulator, data) + (_overlap("baseline", rival, data) if rival else [])
     along = main_axis(data.layout)
     settings = asdict(plan) | {
         "model": _name(model),
@@ -120,12 +132,24 @@ def _name(model: PathLike | Emulator) -> str:
 
 
 def _contender(model: Emulator, sample: Sample) -> tuple[Contender, list[str]]:
-    segments = sample.truth.segments
+    segments, drivers = sample.truth.segments, model.drivers
     parameters, notes = parameters_for(model, shared_parameters(segments), len(segments))
-    return Contender(model, parameters), notes
+    if not drivers.count:
+        return Contender(model, parameters), notes
+    if sample.truth.snapshots > MOST_DRIVEN_STEPS:
+        raise EddycastError(
+            f"a model with a season or forcings is verified on at most {MOST_DRIVEN_STEPS:,} "
+            "snapshots; give --max-snapshots"
+        )
+    # One timetable holds all the segments, one after another.
+    rows = [drivers.rows(s.drivers, s.start_time, s.interval, len(s)) for s in segments]
+    clock = model.interval * np.cumsum([0, *map(len, rows)])
+    series = {n: np.concatenate([each.drivers[n] for each in segments]) for n in drivers.names}
+    contender = Contender(model.driven_by(np.concatenate(rows)), parameters, clock)
+    return contender, notes + drivers.extrapolations(series)
 
 
-def _cross_fitted(sample: Sample, notes: list[str]) -> list[Contender]:
+def _cross_fitted(sample: Sample, model: Emulator, notes: list[str]) -> list[Contender]:
     """For each half of the truth, a linear model that was fitted on the other half."""
     parameters = shared_parameters(sample.truth.segments)
     alike = tuple(
@@ -133,18 +157,35 @@ def _cross_fitted(sample: Sample, notes: list[str]) -> list[Contender]:
         for segment in sample.truth.segments
     )
     sample = replace(sample, truth=replace(sample.truth, segments=alike))
+    # A point may have no value at all in one half.
+    scaling = Scaling.of(sample.truth) if sample.truth.holes else None
     try:
-        return [Contender(fit_linear(sample.half(1 - half)), parameters) for half in (0, 1)]
-    except EddycastError as error:  # a grid too large for it is no reason to withhold the rest
+        fits = [fit_linear(sample.half(1 - half), None, model.drivers, scaling) for half in (0, 1)]
+    except EddycastError as error:  # that is no reason to withhold the rest
         notes.append(f"there is no linear baseline: {str(error).partition(';')[0]}")
         return []
+    with warnings.catch_warnings(action="ignore", category=EddycastWarning):
+        driven = [_contender(each, sample)[0] for each in fits]
+    return [replace(each, parameters=parameters) for each in driven]
 
 
-def _trained_on(model: Emulator, data: Trajectories) -> bool:
-    """Whether the model's record names this data, or any whole stretch of it."""
-    record = json.dumps(plain(model.describe()))
-    parts = [data, *(replace(data, segments=(segment,)) for segment in data.segments)]
-    return any(part.fingerprint() in record for part in parts)
+def _overlap(role: str, model: Emulator, data: Trajectories) -> list[str]:
+    """A warning if the data holds any of what the model, or one that it came from, learned."""
+    record, shares = model.describe(), [0.0]
+    while training := record.get("training"):
+        shares.append(share_found(training.get("stretch_fingerprints", ()), data))
+        record = training.get("from", {})
+    part = f" (it holds about {max(max(shares), 0.01):.0%} of the training data)"
+    if not max(shares):
+        # A file of format 1 names only whole stretches.
+        named, part = json.dumps(plain(model.describe())), ""
+        wholes = [data, *(replace(data, segments=(segment,)) for segment in data.segments)]
+        if not any(each.fingerprint() in named for each in wholes):
+            return []
+    return [
+        f"the {role} was trained on this data{part}, so its scores are too good; use other runs, "
+        "or another --period"
+    ]
 
 
 def _write(result: xr.Dataset, path: Path) -> None:

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from eddycast.data.fingerprint import fingerprint
 from eddycast.data.labels import Labelled
 from eddycast.data.times import rows_within
+from eddycast.data.trajectories import usable
 from eddycast.errors import EddycastError, require_count
 
 
@@ -24,10 +25,7 @@ class Start:
 
         `at` may be a date, which means the last snapshot on it.
         """
-        members, indices = range(file.members), range(len(file.times))
-        if member is not None:
-            require_count(f"the member of {file.name}", member, -len(members), members[-1])
-            members = range(members[member], members[member] + 1)
+        members, indices = chosen_members(file.name, file.members, member), range(len(file.times))
         if isinstance(at, str):
             at = _index(file, at)
         if at is not None:
@@ -46,8 +44,10 @@ class Start:
     def parameters(self) -> dict[str, Float[np.ndarray, " start"]]:
         return {name: values[self.rows] for name, values in self.file.parameters.items()}
 
-    def windows(self, history: int) -> Float[np.ndarray, "start history variable *grid"]:
-        """The last `history` snapshots of each member, which must be whole and consecutive."""
+    def windows(
+        self, history: int, needed: np.ndarray | bool = True
+    ) -> Float[np.ndarray, "start history variable *grid"]:
+        """The last `history` snapshots of each member: consecutive, and known where `needed`."""
         first, name = self.index + 1 - history, self.file.name
         if first < 0 or not self.file.consecutive[first : self.index].all():
             raise EddycastError(
@@ -55,7 +55,7 @@ class Start:
                 f"snapshot {self.index}; give a longer start, or choose another with --at"
             )
         windows = self.file.values(self.rows, slice(first, self.index + 1))
-        whole = np.isfinite(windows).reshape(len(windows), -1).all(axis=1)
+        whole = usable(np.isfinite(windows), needed).all(axis=1)
         if not whole.all():
             raise EddycastError(
                 f"member {self.members[int(whole.argmin())]} of {name} has missing values in "
@@ -63,9 +63,17 @@ class Start:
             )
         return windows
 
-    def describe(self, history: int) -> dict[str, object]:
-        contents = fingerprint((self.windows(history), self.parameters))
+    def describe(self, history: int, needed: np.ndarray | bool = True) -> dict[str, object]:
+        contents = fingerprint((self.windows(history, needed), self.parameters))
         return {"index": self.index, "time": self.time, "fingerprint": contents}
+
+
+def chosen_members(name: str, count: int, member: int | None) -> range:
+    """All of them, or the one asked for. A negative number counts from the end."""
+    if member is None:
+        return range(count)
+    require_count(f"the member of {name}", member, -count, count - 1)
+    return range(count)[member:][:1]
 
 
 def _index(file: Labelled, at: str) -> int:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from eddycast.emulators.geometry import Line, Ring
+from eddycast.emulators.geometry import Geometry
 from eddycast.emulators.layers import filled
 from eddycast.emulators.network import Runs
 
@@ -41,19 +41,22 @@ class Calibration(eqx.Module):
     """Gives each variable's increments a variance of 1."""
     envelope: Float[Array, " 2"]
     """Somewhat above the greatest energy in training: plain, and whitened."""
+    error_gain: Float[Array, "variable 1 mode"] | None = None
+    """Whitens the errors of the model's autoregression, if it has one."""
 
     @classmethod
-    def blank(cls, variables: int, modes: int) -> Self:
+    def blank(cls, variables: int, modes: int, regressed: bool) -> Self:
         ones = filled(1, variables, 1, modes)
-        return cls(ones, ones, ones, ones, ones, filled(1, variables, 1), filled(1, 2))
+        gain = ones if regressed else None
+        return cls(ones, ones, ones, ones, ones, filled(1, variables, 1), filled(1, 2), gain)
 
     @classmethod
-    def of(cls, runs: Runs, geometry: Ring | Line, damping: float) -> Self:
-        now, after = geometry.analyse(consecutive_pairs(runs), np)
+    def of(cls, runs: Runs, geometry: Geometry, damping: float) -> Self:
+        now, after = geometry.basis.analyse(consecutive_pairs(runs), np)
         variance, change = (power(now) + power(after)) / 2, power(after - now)
         relative = change / np.maximum(variance, 1e-30)
         change_gain = _whitening(change, _CHANGE_FLOOR)
-        live = (np.arange(geometry.modes) < geometry.reached) * change * change_gain**2
+        live = geometry.reached * change * change_gain**2
 
         # The network has to hold slow modes up against a damping as large as their increments,
         # so that a state that leaves the data falls back quickly.
@@ -72,9 +75,20 @@ class Calibration(eqx.Module):
         bare = cls(**{name: array.astype(np.float32) for name, array in arrays.items()})
         return bare.enclosing(runs, geometry)
 
-    def enclosing(self, runs: Runs, geometry: Ring | Line) -> Self:
+    def around(self, errors: Float[np.ndarray, "variable 1 mode"], geometry: Geometry) -> Self:
+        """For a network that corrects an autoregression whose errors have this power."""
+        gain = _whitening(errors, _CHANGE_FLOOR)
+        arrays = {
+            "output_spread": geometry.reached * errors**1.5 * gain**2,
+            "grid_gain": _whitening(errors.mean(axis=-1), 0),
+            "error_gain": gain,
+        }
+        return replace(self, **{name: array.astype(np.float32) for name, array in arrays.items()})
+
+    def enclosing(self, runs: Runs, geometry: Geometry) -> Self:
         """With an envelope that holds these runs too."""
-        energy = np.square(geometry.analyse(consecutive_pairs(runs)[1], np)).sum(2, keepdims=True)
+        coefficients = geometry.basis.analyse(consecutive_pairs(runs)[1], np)
+        energy = np.square(coefficients).sum(axis=2, keepdims=True)
         whitened = energy * np.square(self.state_gain)[None]
         peaks = np.array([each.mean(axis=(1, 2, 3)).max() for each in (energy, whitened)])
         envelope = np.maximum(self.envelope, _MARGIN * peaks + 1e-30)

@@ -8,15 +8,16 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from eddycast.data.trajectories import Segment, Trajectories
+from eddycast.data.trajectories import VALUES_IN_MEMORY, Trajectories
 from eddycast.emulators.layers import random_words
-from eddycast.emulators.network import Network, Runs
+from eddycast.emulators.network import Network
 from eddycast.emulators.symmetry import mirror_signs
 from eddycast.errors import EddycastError
 
 _USEFUL_LEADS = 8
+_BLOCKS_IN_A_POOL, _LARGER_ON_A_GPU = 128, 16
 
 
 class Split(NamedTuple):
@@ -28,14 +29,14 @@ class Split(NamedTuple):
 
 def split(data: Trajectories, window: int, share: float) -> Split:
     """Hold out the end of every long stretch, and some short stretches whole."""
-    usable = [segment for segment in data.segments if len(segment.values) >= window]
+    usable = [segment for segment in data.segments if len(segment) >= window]
     training, held_out, short = [], [], []
     for segment in usable:
-        length = len(segment.values)
+        length = len(segment)
         tail = max(round(share * length), window)
         if length - tail >= window and (tail >= window + _USEFUL_LEADS or len(usable) * share < 1):
-            training.append(_part(segment, 0, length - tail, data))
-            held_out.append(_part(segment, length - tail, length, data))
+            training.append(segment.part(0, length - tail))
+            held_out.append(segment.part(length - tail, length))
         else:
             short.append(segment)
     count = max(round(share * len(short)), int(not held_out and len(short) > 1))
@@ -44,48 +45,77 @@ def split(data: Trajectories, window: int, share: float) -> Split:
         (held_out if index in chosen else training).append(segment)
     if not training or not held_out:
         raise EddycastError(
-            f"training needs two stretches of {window} consecutive, complete snapshots, and the "
-            f"longest run has {max(len(each.values) for each in data.segments)}; give longer runs"
+            f"training needs two stretches of {window} consecutive snapshots, and the "
+            f"longest run has {max(map(len, data.segments))}; give longer runs"
         )
-    parts = [Trajectories(data.layout, tuple(each)) for each in (training, held_out)]
+    parts = [replace(data, segments=tuple(each)) for each in (training, held_out)]
     return Split(parts[0], parts[1], data.snapshots - sum(part.snapshots for part in parts))
 
 
-def _part(segment: Segment, first: int, stop: int, data: Trajectories) -> Segment:
-    start_time = segment.start_time + first * data.layout.interval
-    return replace(segment, values=segment.values[first:stop], start_time=start_time)
-
-
 class Examples(eqx.Module):
-    """Every window of the training data. None spans two stretches."""
+    """Windows of the training data. None spans two stretches."""
 
     snapshots: Float[Array, "snapshot variable point"]
+    known: Bool[Array, "snapshot variable point"] | None
+    """False where a snapshot holds only an estimate."""
+    features: Float[Array, "snapshot input"]
+    """Of the step from each snapshot."""
     starts: Int[Array, " example"]
-    features: Float[Array, "example input"]
     window: int = eqx.field(static=True)
 
     @classmethod
-    def of(cls, runs: Runs, features: Float[np.ndarray, "run input"], window: int) -> Self:
-        lengths = np.array([len(run) for run in runs])
-        counts = lengths - window + 1
-        firsts = np.cumsum(lengths) - lengths
-        starts = [first + np.arange(n) for first, n in zip(firsts, counts, strict=True)]
-        arrays = (
-            np.concatenate(runs),
-            np.concatenate(starts, dtype=np.int32),
-            features.repeat(counts, 0),
-        )
-        return cls(*jax.device_put(arrays), window=window)  # type: ignore[misc]
+    def of(cls, data: Trajectories, model: Network, window: int, room: int | None = None) -> Self:
+        """Given `room` for so many snapshots, the shapes do not depend on the data."""
+        scaling, conditioning = model.scaling, model.blueprint.conditioning
+        snapshots = np.zeros((room or data.snapshots, *scaling.scale.shape), np.float32)
+        known = None if scaling.gaps is None else np.ones(snapshots.shape, bool)
+        features = np.zeros((len(snapshots), conditioning.count), np.float32)
+        first, inputs, each = 0, len(conditioning.inputs), []
+        for segment, parameters in zip(data.segments, conditioning.table(data), strict=True):
+            rows = slice(first, first + len(segment))
+            parts = [scaling.normalise(block.values, leading=1) for block in segment.blocks()]
+            np.concatenate(parts, out=snapshots[rows])
+            if known is not None:
+                known[rows] = np.isfinite(snapshots[rows])
+                snapshots[rows] = scaling.filled(snapshots[rows])
+            features[rows, :inputs] = parameters
+            features[rows][:-1, inputs:] = conditioning.driving(segment)
+            each.append(np.arange(first, rows.stop - window + 1, dtype=np.int32))
+            first = rows.stop
+        starts = np.resize(np.concatenate(each), room) if room else np.concatenate(each)
+        return cls(*jax.device_put((snapshots, known, features, starts)), window=window)  # type: ignore[misc]
 
-    def draw(self, key: PRNGKeyArray, count: int, signs: np.ndarray | None) -> tuple[Array, Array]:
-        """Random windows and their features. Given `signs`, half of them are mirrored."""
+    def draw(
+        self, key: PRNGKeyArray, count: int, signs: np.ndarray | None
+    ) -> tuple[Array, Array | None, Array]:
+        """Random windows, what is known of them, and their features. `signs` mirror half."""
         numbers = jax.random.randint(key, (count,), 0, 2 * len(self.starts), jnp.int32)
-        chosen, mirrored = numbers // 2, numbers % 2 == 1
-        windows = self.snapshots[self.starts[chosen][:, None] + np.arange(self.window)[None]]
+        rows = self.starts[numbers // 2][:, None] + np.arange(self.window)[None]
+        windows, known = self.snapshots[rows], None if self.known is None else self.known[rows]
         if signs is not None:
-            reversed_ = signs[None, None] * windows[..., ::-1]
-            windows = jnp.where(mirrored[:, None, None, None], reversed_, windows)
-        return windows, self.features[chosen]
+            mirrored = (numbers % 2 == 1)[:, None, None, None]
+            windows = jnp.where(mirrored, signs[None, None] * windows[..., ::-1], windows)
+            known = None if known is None else jnp.where(mirrored, known[..., ::-1], known)
+        return windows, known, self.features[rows]
+
+
+class Pools:
+    """Data of any size, shuffled by blocks into pools that each fit in memory."""
+
+    def __init__(self, data: Trajectories, model: Network, window: int, seed: int) -> None:
+        self.model, self.window, self.pools = model, window, [data]
+        capacity = VALUES_IN_MEMORY * (1 if jax.default_backend() == "cpu" else _LARGER_ON_A_GPU)
+        if data.size > capacity:
+            blocks = list(data.blocks(window - 1, VALUES_IN_MEMORY // _BLOCKS_IN_A_POOL))
+            order = np.random.default_rng(seed).permutation(len(blocks))
+            self.pools = [
+                replace(data, segments=tuple(blocks[index] for index in sorted(indices)))
+                for indices in np.array_split(order, min(-(-data.size // capacity), len(blocks)))
+            ]
+        self.room = max(pool.snapshots for pool in self.pools) if len(self.pools) > 1 else None
+
+    def examples(self, turn: int) -> Examples:
+        return Examples.of(self.pools[turn % len(self.pools)], self.model, self.window, self.room)
 
 
 def batch_loss(weights: PyTree, context: tuple[Network, Examples], key: PRNGKeyArray) -> Array:
@@ -99,25 +129,32 @@ def batch_loss(weights: PyTree, context: tuple[Network, Examples], key: PRNGKeyA
     )
 
     draw_key, noise_key = jax.random.split(key)
-    windows, features = examples.draw(draw_key, batch, mirror_signs(model.layout))
+    windows, known, features = examples.draw(draw_key, batch, mirror_signs(model.layout))
     rows, leads = jax.vmap(model.state_of)(windows), examples.window - history
     shape = leads, batch, members, model.words
     words = random_words(noise_key, math.prod(shape)).reshape(shape)
 
+    def score(after: Array, index: Array | int) -> Array:
+        truth = rows[:, index]
+        if known is not None:  # where the truth is missing, no forecast has an error
+            errors = model.field_of(after - truth[:, None]) * known[:, index, None]
+            after = truth[:, None] + model.state_of(errors)
+        return model.score(after, truth)
+
     # The members of the first step share a start, and so most of their work.
-    first = model.predict(rows[:, :history], features, words[0])
-    total = model.score(first, rows[:, history])
+    first = model.predict(rows[:, :history], features[:, history - 1], words[0])
+    total = score(first, history)
     if leads == 1:
         return total
 
     def step(states: Array, lead: tuple[Array, Array]) -> tuple[Array, Array]:
-        truth, words = lead
-        after = model.predict(states, features.repeat(members, 0), _apart(words))
-        score = model.score(after.reshape(first.shape), truth)
-        return jnp.concatenate([states[:, 1:], after], axis=1), score
+        index, words = lead
+        after = model.predict(states, features[:, index - 1].repeat(members, 0), _apart(words))
+        loss = score(after.reshape(first.shape), index)
+        return jnp.concatenate([states[:, 1:], after], axis=1), loss
 
     states = jnp.concatenate([rows[:, 1:history].repeat(members, 0), _apart(first)], axis=1)
-    _, later = jax.lax.scan(step, states, (rows[:, history + 1 :].swapaxes(0, 1), words[1:]))
+    _, later = jax.lax.scan(step, states, (jnp.arange(history + 1, examples.window), words[1:]))
     return (total + later.sum()) / leads
 
 

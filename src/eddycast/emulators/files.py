@@ -9,13 +9,15 @@ import numpy as np
 
 from eddycast.data.atomic import PathLike
 from eddycast.data.layout import Layout
-from eddycast.data.tensors import Tensors, read_tensors, require_known_format
+from eddycast.data.tensors import Tensors, loading
 from eddycast.emulators.conditioning import Conditioning
+from eddycast.emulators.drivers import Drivers
 from eddycast.emulators.fitted import FORMAT_VERSION, KIND, Blueprint, Fitted
 from eddycast.emulators.linear import Linear
 from eddycast.emulators.local import Local
+from eddycast.emulators.scaling import Scaling
 from eddycast.emulators.transformer import Transformer
-from eddycast.errors import EddycastError, unknown_name
+from eddycast.errors import unknown_name
 from eddycast.training.settings import resolve_settings
 
 SHIPPED = Path(__file__).with_name("shipped")
@@ -34,16 +36,8 @@ def shipped_models() -> dict[str, Path]:
 
 
 def read_emulator(path: PathLike) -> Fitted:
-    stored = read_tensors(path, KIND)
-    try:
-        require_known_format("it", stored.header["format"], FORMAT_VERSION)
+    with loading(path, KIND, FORMAT_VERSION, "train") as stored:
         return _assemble(stored)
-    except EddycastError as error:
-        raise EddycastError(f"cannot load {path}: {error}") from error
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise EddycastError(
-            f"{path} does not describe a whole emulator ({error!r}); give a file made by train"
-        ) from error
 
 
 def _assemble(stored: Tensors) -> Fitted:
@@ -51,11 +45,13 @@ def _assemble(stored: Tensors) -> Fitted:
     architecture = architecture_named(header["architecture"])
     blueprint = Blueprint(
         Layout.from_json(header["layout"]),
-        Conditioning.from_json(header["parameters"]),
+        Conditioning.from_json(header["parameters"], Drivers.from_json(header.get("drivers", {}))),
         resolve_settings(architecture.known_settings, header["settings"]),
     )
     blank = architecture.blank(blueprint, np.random.default_rng(0))
-    blank = replace(blank, record=json.dumps(dict(header["record"])))
+    optional = (name in stored.arrays for name in ("scaling.masked", "scaling.gaps.keep"))
+    scaling = Scaling.identity(blueprint.layout, *optional)
+    blank = replace(blank, scaling=scaling, record=json.dumps(dict(header["record"])))
     leaves = []
     for name, wanted in blank.named_arrays().items():
         array = stored.arrays[name]
@@ -64,5 +60,5 @@ def _assemble(stored: Tensors) -> Fitted:
         if not np.isfinite(array).all():
             raise ValueError(f"{name} is not finite")
         # The scaling stays on the host, where it keeps its double precision.
-        leaves.append(array if array.dtype == np.float64 else jax.device_put(array))
+        leaves.append(array if name.startswith("scaling.") else jax.device_put(array))
     return jax.tree.unflatten(jax.tree.structure(blank), leaves)

@@ -1,6 +1,7 @@
 """What every architecture shares: units, parameters, settings, a record and a file."""
 
 import json
+import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -10,19 +11,24 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from eddycast.data.atomic import PathLike, require_writable
 from eddycast.data.layout import Layout
 from eddycast.data.tensors import write_tensors
+from eddycast.data.trajectories import Trajectories
+from eddycast.dynamics.interface import Tiling
 from eddycast.emulators.conditioning import Conditioning
+from eddycast.emulators.drivers import Drivers, Timetable
 from eddycast.emulators.interface import Emulator
 from eddycast.emulators.scaling import Scaling, field_shape
 from eddycast.errors import EddycastError
 from eddycast.systems.interface import Setting
 
-KIND, FORMAT_VERSION = "emulator", 1
+KIND, FORMAT_VERSION = "emulator", 2
 LONGEST_HISTORY = 8
+_MOST_DIMENSIONS, _MOST_VALUES = 3, 2**20
+_VALUES_IN_A_CALL = 2**22
 
 
 @dataclass(frozen=True)
@@ -34,22 +40,23 @@ class Blueprint:
     settings: Mapping[str, float] = field(hash=False)
 
     def __post_init__(self) -> None:
-        if len(self.layout.grid) > 1:
-            raise EddycastError(
-                f"the data has the grid {', '.join(axis.name for axis in self.layout.grid)}, and "
-                "emulators take at most one dimension; average or select along the others"
-            )
+        require_emulable(self.layout)
 
     def count(self, name: str) -> int:
         return int(self.settings[name])
 
-    def require_size(self, architecture: str, most: int) -> None:
-        size = int(np.prod(self.layout.shape))
-        if size > most:
-            raise EddycastError(
-                f"a snapshot holds {size:,} values, and {architecture} takes at most {most:,} on "
-                "such a grid; coarsen the data, or pick fewer variables"
-            )
+
+def require_emulable(layout: Layout, name: str = "an emulator", most: int = _MOST_VALUES) -> None:
+    if len(layout.grid) > _MOST_DIMENSIONS:
+        raise EddycastError(
+            f"the data has the grid {', '.join(axis.name for axis in layout.grid)}, and {name} "
+            "takes at most three dimensions; average or select along the others"
+        )
+    if (size := math.prod(layout.shape)) > most:
+        raise EddycastError(
+            f"a snapshot holds {size:,} values, and {name} takes at most {most:,}; "
+            "coarsen the data, or pick fewer variables"
+        )
 
 
 class Fitted(Emulator):
@@ -62,6 +69,13 @@ class Fitted(Emulator):
     scaling: Scaling
     record: str = eqx.field(static=True, default="{}", kw_only=True)
     """The seed and the training record, as JSON."""
+    timetable: Timetable | None = eqx.field(default=None, kw_only=True)
+    """The season and forcings of one run. It is no part of the file."""
+
+    @classmethod
+    def suited_to(cls, data: Trajectories, drivers: Drivers) -> dict[str, float]:
+        """The settings whose defaults do not suit this data."""
+        return {}
 
     @classmethod
     @abstractmethod
@@ -86,7 +100,46 @@ class Fitted(Emulator):
 
     @property
     def origin(self) -> Float[np.ndarray, "variable *grid"]:
-        return self.scaling.offset.reshape(self.layout.shape)
+        offset, masked = self.scaling.offset, self.scaling.masked
+        origin = offset if masked is None else np.where(masked, np.nan, offset)
+        return origin.reshape(self.layout.shape)
+
+    @property
+    def drivers(self) -> Drivers:
+        return self.blueprint.conditioning.drivers
+
+    @property
+    def needed(self) -> Bool[np.ndarray, "#variable *#grid"]:
+        """With a way to fill gaps, none."""
+        if self.scaling.gaps is not None:
+            return np.zeros((), bool)
+        return np.isfinite(self.origin)
+
+    def driven_by(self, rows: np.ndarray, first: int = 0) -> Self:
+        timetable = Timetable(*jax.device_put((rows, np.float32(first))))
+        return replace(self, timetable=timetable) if self.drivers.count else self
+
+    def driving(self, times: Float[Array, " member"]) -> Float[Array, "member driver"]:
+        """The drivers' features for the steps from these times."""
+        if not self.drivers.count:
+            return jnp.zeros((len(times), 0), jnp.float32)
+        if self.timetable is None:
+            raise EddycastError(
+                "an emulator with a season or forcings cannot run here; train it with "
+                "--set season=0 and no --forcing"
+            )
+        return self.timetable.features(self.drivers, times / self.interval)
+
+    @property
+    def tiling(self) -> Tiling:
+        return self._fitting(super().tiling)
+
+    def _fitting(self, tiling: Tiling) -> Tiling:
+        """Cut down so that a call on a large grid takes little memory and time."""
+        room = _VALUES_IN_A_CALL // self.scaling.scale.size
+        room *= 1 if jax.default_backend() == "cpu" else 64
+        members = int(np.clip(room // 64, 2, tiling.members))
+        return Tiling(members, int(np.clip(room // members, 1, tiling.steps)), tiling.workers)
 
     def state_of(self, window: Float[Array, "history variable point"]) -> Array:
         """The state that holds these normalised snapshots, oldest first."""
@@ -103,7 +156,11 @@ class Fitted(Emulator):
                 f"the starts have shape {shape}; give (member, time, variable, *grid) with at "
                 f"least {self.history} times of shape {self.layout.shape}"
             )
-        return _states_of(self, self.scaling.normalise(windows[:, -self.history :], leading=2))
+        fields = self.scaling.normalise(windows[:, -self.history :], leading=2)
+        for member in np.flatnonzero(np.isnan(fields).any(axis=(1, 2, 3))):
+            earlier = self.scaling.normalise(windows[member], leading=1)
+            fields[member] = self.scaling.filled(earlier)[-self.history :]
+        return _states_of(self, fields)
 
     def observe(self, state: Array) -> Float[Array, "variable *grid"]:
         scale = jnp.asarray(self.scaling.scale, state.dtype)
@@ -113,6 +170,7 @@ class Fitted(Emulator):
         return replace(self, record=json.dumps({"seed": seed, "training": training}))
 
     def describe(self) -> dict[str, Any]:
+        forcings = {name: ends for name, *ends in self.drivers.forcings}
         return {
             "architecture": self.architecture,
             "weights": self.weight_count,
@@ -120,6 +178,8 @@ class Fitted(Emulator):
             "grid": [str(axis) for axis in self.layout.grid],
             "interval": self.interval,
             "ranges": {name: list(ends) for name, ends in self.ranges.items()},
+            **({"season": self.drivers.year} if self.drivers.year else {}),
+            **({"forcings": forcings} if forcings else {}),
             "settings": dict(self.blueprint.settings),
             "seed": None,
             "training": {},
@@ -128,7 +188,7 @@ class Fitted(Emulator):
     def named_arrays(self) -> dict[str, Array | np.ndarray]:
         return {
             jax.tree_util.keystr(path, simple=True, separator="."): array
-            for path, array in jax.tree.leaves_with_path(self)
+            for path, array in jax.tree.leaves_with_path(replace(self, timetable=None))
         }
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
@@ -137,6 +197,7 @@ class Fitted(Emulator):
             "architecture": self.architecture,
             "layout": self.layout.to_json(),
             "parameters": self.blueprint.conditioning.to_json(),
+            "drivers": self.drivers.to_json(),
             "settings": dict(self.blueprint.settings),
             "record": json.loads(self.record),
         }

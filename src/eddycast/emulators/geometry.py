@@ -1,151 +1,203 @@
-"""How the local network sees a grid: as coefficients to scale, and as a row of patches.
-
-Coefficients have the shape (variable, part, mode). On a ring they are the real and imaginary
-parts of Fourier modes, so that whitening, shifting and resampling are each a multiplication.
-"""
+"""How the local network sees a grid of any dimension: as patches, each with its neighbours."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt32
+from jaxtyping import Array, Bool, Complex, Float, UInt32
 
+from eddycast.emulators.basis import Basis
 from eddycast.emulators.fitted import Blueprint
-from eddycast.emulators.scaling import field_shape
-from eddycast.emulators.symmetry import is_ring, mirror_signs
+from eddycast.emulators.layers import spread_over
+from eddycast.emulators.symmetry import mirror_signs
 
 
-@dataclass(frozen=True)
-class Ring:
-    """A periodic grid, which the network sees resampled to `patches` times `patch` points."""
+class Side(NamedTuple):
+    """One axis. A ring is resampled to whole patches, and any other axis is padded to them."""
 
     points: int
     patches: int
     patch: int
-    signs: np.ndarray | None
-
-    parts = 2
+    wraps: bool
 
     @property
-    def modes(self) -> int:
-        return self.points // 2 + 1
+    def inner(self) -> int:
+        return self.patches * self.patch
 
     @property
     def reached(self) -> int:
-        """How many modes the network sees. A Nyquist mode cannot be resampled or turned."""
-        inner = self.patches * self.patch
-        return self.modes if inner == self.points else (min(inner, self.points) + 1) // 2
+        """How many wavenumbers the network sees. A Nyquist mode cannot be resampled or turned."""
+        if self.inner == self.points:
+            return self.points // 2 + 1
+        return (min(self.inner, self.points) + 1) // 2
 
-    def analyse(self, fields: Any, xp: Any = jnp) -> Any:
-        spectrum = xp.fft.rfft(fields, norm="ortho")
-        return xp.stack([spectrum.real, spectrum.imag], axis=-2)
 
-    def synthesise(self, coefficients: Array) -> Array:
-        return jnp.fft.irfft(_complex(coefficients), self.points, norm="ortho")
+class Pose(NamedTuple):
+    phases: Complex[Array, "*wave"]
+    flipped: Bool[Array, ""]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    basis: Basis
+    sides: tuple[Side, ...]
+    """In the basis's order."""
+    signs: np.ndarray | None = None
 
     @property
-    def white_spread(self) -> Float[np.ndarray, "1 2 mode"]:
-        """The spread of the coefficients of white noise. The first and Nyquist modes are real."""
-        real = 2 * np.arange(self.modes) % self.points == 0
-        return np.where(real, np.array([[[1.0], [0.0]]]), math.sqrt(0.5)).astype(np.float32)
+    def patches(self) -> int:
+        return math.prod(side.patches for side in self.sides)
 
-    def pose(self, bits: UInt32[Array, ""]) -> tuple[Array, Array]:
-        """A random shift, as a phase for each mode, and a random direction.
+    @property
+    def patch(self) -> int:
+        return math.prod(side.patch for side in self.sides)
 
-        The shifts are every way in which the patches can lie on the grid. That makes a step
+    @property
+    def rings(self) -> tuple[Side, ...]:
+        return self.sides[len(self.sides) - len(self.basis.rings) :]
+
+    @property
+    def lines(self) -> tuple[Side, ...]:
+        return self.sides[: len(self.sides) - len(self.basis.rings)]
+
+    @property
+    def places(self) -> int:
+        """The patches that no symmetry makes alike."""
+        return math.prod(side.patches for side in self.lines)
+
+    @property
+    def reached(self) -> Bool[np.ndarray, " mode"]:
+        """The modes that the network sees and writes."""
+        each = [
+            np.abs(self._wavenumbers(axis, self.basis.shape[axis])) < self.sides[axis].reached
+            for axis in self.basis.ring_axes
+        ]
+        together = reduce(np.logical_and.outer, each, np.True_)
+        return np.broadcast_to(together, self.basis.shape).ravel()
+
+    def pose(self, bits: UInt32[Array, ""]) -> Pose | None:
+        """A random shift, as a phase for each wave, and a random direction.
+
+        The shifts are every way in which the patches can lie on the rings. That makes a step
         exactly equivariant in distribution, and leaves no trace of the patches in the climate.
         """
-        finest = math.lcm(self.points, self.patches)
-        count = finest // self.patches
-        angles = 2 * np.pi * np.outer(np.arange(count), np.arange(self.reached)) / finest
-        phases = jnp.asarray(np.exp(1j * angles), jnp.complex64)[(bits >> 1) % count]
-        return phases, (bits & 1) == 1
+        if not self.rings:
+            return None
+        rest, each = bits >> 1, []
+        for axis, side in zip(self.basis.ring_axes, self.rings, strict=True):
+            finest = math.lcm(side.points, side.patches)
+            count = finest // side.patches
+            numbers = self._wavenumbers(axis, self._seen_count(axis))
+            angles = 2 * np.pi * np.outer(np.arange(count), numbers) / finest
+            each.append(jnp.asarray(np.exp(1j * angles), jnp.complex64)[rest % count])
+            rest = rest // count
+        phases = reduce(lambda a, b: jnp.outer(a, b).reshape(*a.shape, len(b)), each)
+        return Pose(phases, (bits & 1) == 1)
 
     def to_patches(
-        self, channels: Float[Array, "channel variable 2 mode"], pose: tuple[Array, Array]
+        self, channels: Float[Array, "channel variable part mode"], pose: Pose | None
     ) -> Float[Array, "patch feature"]:
-        inner = self.patches * self.patch
-        spectrum = self._mirrored(_complex(channels[..., : self.reached]), pose[1])
-        fields = jnp.fft.irfft(spectrum * pose[0][None, None], inner, norm="forward")
-        return _cut(fields / math.sqrt(self.points), self.patches)
+        basis = self.basis
+        fields = basis.as_numbers(channels).reshape(*channels.shape[:2], *basis.shape)
+        if pose is not None:
+            for axis in basis.ring_axes:
+                fields = self._resized(fields, axis, self._seen_count(axis))
+            fields = self._mirrored(fields, pose) * spread_over(pose.phases, fields)
+            inner = [side.inner for side in self.rings]
+            fields = jnp.fft.irfftn(fields, inner, basis.ring_axes, norm="forward")
+            fields = fields / math.sqrt(math.prod(side.points for side in self.rings))
+        spare = [(0, side.inner - side.points) for side in self.lines]
+        fields = jnp.pad(fields, [(0, 0), (0, 0), *spare, *[(0, 0)] * len(self.rings)])
+        split = fields.reshape(-1, *(n for side in self.sides for n in (side.patches, side.patch)))
+        order = *range(1, split.ndim, 2), 0, *range(2, split.ndim, 2)
+        return split.transpose(order).reshape(self.patches, -1)
 
     def from_patches(
-        self, patches: Float[Array, "patch variable point"], pose: tuple[Array, Array]
-    ) -> Float[Array, "variable 2 mode"]:
-        spectrum = jnp.fft.rfft(_join(patches), norm="ortho")[:, : self.reached]
-        spectrum = self._mirrored((spectrum * pose[0].conj()[None])[None], pose[1])[0]
-        parts = jnp.stack([spectrum.real, spectrum.imag], axis=1)
-        return jnp.pad(parts, ((0, 0), (0, 0), (0, self.modes - self.reached)))
+        self, patches: Float[Array, "patch variable point"], pose: Pose | None
+    ) -> Float[Array, "variable part mode"]:
+        basis, count = self.basis, len(self.sides)
+        split = patches.reshape(*self._counts, -1, *(side.patch for side in self.sides))
+        order = count, *(n for axis in range(count) for n in (axis, count + 1 + axis))
+        fields = split.transpose(order).reshape(-1, *(side.inner for side in self.sides))
+        fields = fields[(slice(None), *(slice(side.points) for side in self.lines))]
+        if pose is not None:
+            fields = jnp.fft.rfftn(fields, axes=basis.ring_axes, norm="ortho")
+            fields = fields[..., : self._seen_count(-1)]
+            fields = self._mirrored((fields * spread_over(pose.phases.conj(), fields))[None], pose)[
+                0
+            ]
+            for axis in basis.ring_axes:
+                fields = self._resized(fields, axis, basis.shape[axis])
+        return basis.as_parts(fields.reshape(len(fields), -1))
 
-    def neighbours(self, values: Array, distance: int) -> Array:
-        """What each patch finds `distance` patches before it."""
-        return jnp.roll(values, distance, axis=0)
+    def neighbours(self, values: Float[Array, "patch ..."], axis: int, distance: int) -> Array:
+        """What each patch finds `distance` patches before it along one axis."""
+        side = self.sides[axis]
+        moved = jnp.roll(values.reshape(*self._counts, *values.shape[1:]), distance, axis)
+        if not side.wraps:
+            index = np.arange(side.patches) - distance
+            inside = (index >= 0) & (index < side.patches)
+            shape = [-1 if each == axis else 1 for each in range(moved.ndim)]
+            moved = jnp.where(inside.reshape(shape), moved, 0)
+        return moved.reshape(values.shape)
 
-    def _mirrored(self, spectrum: Array, flipped: Array) -> Array:
+    def overlapped(self, written: Float[Array, "patch *batch output"]) -> Array:
+        """Each patch writes its own points, and the nearer half of each neighbour's."""
+        count, leading = len(self.sides), written.shape[:-1]
+        sizes = [side.patch for side in self.sides]
+        total, *spills = jnp.unstack(written.reshape(*leading, count + 1, -1, *sizes), axis=3)
+        for axis, spill in enumerate(spills):
+            low, high = jnp.split(spill, [sizes[axis] // 2], axis - count)
+            halves = [self.neighbours(low, axis, 1), self.neighbours(high, axis, -1)]
+            total = total + jnp.concatenate(halves, axis - count)
+        return total.reshape(*leading, -1, self.patch)
+
+    @property
+    def _counts(self) -> list[int]:
+        return [side.patches for side in self.sides]
+
+    def _seen_count(self, axis: int) -> int:
+        """The length of a ring's spectrum as the network has it."""
+        return self.sides[axis].reached if axis == -1 else self.sides[axis].inner
+
+    def _wavenumbers(self, axis: int, count: int) -> np.ndarray:
+        return np.arange(count) if axis == -1 else np.fft.ifftshift(np.arange(count) - count // 2)
+
+    def _resized(self, spectrum: Array, axis: int, count: int) -> Array:
+        """With `count` wavenumbers along a ring, of which those not reached are zero."""
+        if spectrum.shape[axis] == count:
+            return spectrum
+        reached = self.sides[axis].reached
+        negative = 0 if axis == -1 else reached - 1
+        low, _, high = jnp.split(spectrum, [reached, spectrum.shape[axis] - negative], axis)
+        between = list(spectrum.shape)
+        between[axis] = count - reached - negative
+        return jnp.concatenate([low, jnp.zeros(between, spectrum.dtype), high], axis)
+
+    def _mirrored(self, spectrum: Array, pose: Pose) -> Array:
         if self.signs is None:
             return spectrum
-        return jnp.where(flipped, spectrum.conj() * self.signs[None], spectrum)
+        return jnp.where(pose.flipped, spectrum.conj() * self.signs[None], spectrum)
 
 
-@dataclass(frozen=True)
-class Line:
-    """A grid with two ends, or a single point. Its coefficients are its values."""
-
-    points: int
-    patches: int
-    patch: int
-
-    parts = 1
-    white_spread = 1.0
-
-    @property
-    def modes(self) -> int:
-        return self.points
-
-    @property
-    def reached(self) -> int:
-        return self.points
-
-    def analyse(self, fields: Any, xp: Any = jnp) -> Any:
-        return fields[..., None, :]
-
-    def synthesise(self, coefficients: Array) -> Array:
-        return coefficients[..., 0, :]
-
-    def pose(self, bits: UInt32[Array, ""]) -> Any:
-        return None
-
-    def to_patches(self, channels: Array, pose: object) -> Array:
-        spare = self.patches * self.patch - self.points
-        return _cut(jnp.pad(channels[:, :, 0], ((0, 0), (0, 0), (0, spare))), self.patches)
-
-    def from_patches(self, patches: Array, pose: object) -> Array:
-        return _join(patches)[:, None, : self.points]
-
-    def neighbours(self, values: Array, distance: int) -> Array:
-        index = np.arange(self.patches) - distance
-        inside = ((index >= 0) & (index < self.patches)).reshape(-1, *[1] * (values.ndim - 1))
-        return jnp.where(inside, jnp.roll(values, distance, axis=0), 0)
+def geometry_of(blueprint: Blueprint) -> Geometry:
+    layout, patch = blueprint.layout, blueprint.count("patch")
+    basis = Basis.of(layout)
+    wraps = [axis.period is not None for axis in layout.grid] or [False]
+    if len(basis.grid) == 1:
+        side = Side(basis.grid[0], blueprint.count("patches"), patch, wraps[0])
+        return Geometry(basis, (side,), mirror_signs(layout))
+    sides = []
+    for axis in basis.order:
+        points = basis.grid[axis]
+        size = dividing(points, patch, least=-(-patch * 3 // 4)) if points > patch else points
+        sides.append(Side(points, -(-points // size), size, wraps[axis]))
+    return Geometry(basis, tuple(sides))
 
 
-def geometry_of(blueprint: Blueprint) -> Ring | Line:
-    layout = blueprint.layout
-    sizes = field_shape(layout)[1], blueprint.count("patches"), blueprint.count("patch")
-    return Ring(*sizes, mirror_signs(layout)) if is_ring(layout) else Line(*sizes)
-
-
-def _complex(coefficients: Array) -> Array:
-    return jax.lax.complex(coefficients[..., 0, :], coefficients[..., 1, :])
-
-
-def _cut(fields: Float[Array, "channel variable point"], patches: int) -> Array:
-    return (
-        fields.reshape(-1, patches, fields.shape[-1] // patches).swapaxes(0, 1).reshape(patches, -1)
-    )
-
-
-def _join(patches: Float[Array, "patch variable point"]) -> Array:
-    return patches.swapaxes(0, 1).reshape(patches.shape[1], -1)
+def dividing(points: int, patch: int, least: int) -> int:
+    """The largest patch from `least` to `patch` of which a whole number fill the axis, if any."""
+    return next((size for size in range(patch, least - 1, -1) if points % size == 0), patch)

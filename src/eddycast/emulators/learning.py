@@ -1,7 +1,7 @@
 """Fit an emulator to trajectories, from nothing or from another model."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,17 +12,20 @@ import numpy as np
 from jaxtyping import PyTree
 
 from eddycast.data.layout import Layout
-from eddycast.data.trajectories import Trajectories
+from eddycast.data.rings import is_ring, ring_axes
+from eddycast.data.trajectories import VALUES_IN_MEMORY, Trajectories
 from eddycast.emulators.conditioning import Conditioning
-from eddycast.emulators.examples import Examples, batch_loss, split
+from eddycast.emulators.drivers import Drivers
+from eddycast.emulators.examples import Pools, Split, batch_loss, split
 from eddycast.emulators.fitted import Blueprint, Fitted
 from eddycast.emulators.linear import Linear, fit_linear
 from eddycast.emulators.network import Network, Runs
 from eddycast.emulators.scaling import Scaling
-from eddycast.emulators.symmetry import is_ring, mirror_signs
+from eddycast.emulators.standing import Standing
+from eddycast.emulators.symmetry import mirror_signs
 from eddycast.emulators.validation import Validation
 from eddycast.errors import EddycastError
-from eddycast.training.loop import Problem, optimise
+from eddycast.training.loop import Problem, Turns, optimise
 from eddycast.training.optimiser import Optimiser
 from eddycast.training.schedule import Budget
 from eddycast.training.settings import Settings, resolve_settings
@@ -30,6 +33,8 @@ from eddycast.training.settings import Settings, resolve_settings
 _FEWEST_DEFAULT_UPDATES = 2000
 _PASSES_REMEMBERED, _STRONGEST_DECAY, _FINE_TUNING_DECAY = 20, 0.5, 0.02
 _LINEAR_HELD_OUT, _LINEAR_CLIMATE_STEPS = 0.1, 1000
+
+Record = dict[str, Any]
 
 
 def settings_for(
@@ -52,26 +57,29 @@ def settings_for(
 
 
 def learn_linear(
-    data: Trajectories, settings: Settings, seed: int
-) -> tuple[Linear, dict[str, Any]]:
+    data: Trajectories, drivers: Drivers, settings: Settings, seed: int
+) -> tuple[Linear, Record]:
     """The linear model of all the data, with the scores of a twin that held some out."""
     parts = split(data, int(settings["history"]) + 1, _LINEAR_HELD_OUT)
-    trial, model = fit_linear(parts.training, settings), fit_linear(data, settings)
-    scores = Validation(trial, parts.held_out, data, seed, _LINEAR_CLIMATE_STEPS)(trial)
-    record = {"too_short": parts.too_short, "updates": 0, "held_out_scores": scores}
-    return model, model.describe()["training"] | record
+    model = fit_linear(data, settings, drivers)
+    twin = _linear_twin(parts, settings, model)
+    validation = Validation(twin, parts.held_out, data, seed, _LINEAR_CLIMATE_STEPS)
+    standing = Standing(validation, parts.held_out.snapshots, validation(twin))
+    return model, _linear_record(model, parts, standing)
 
 
 def learn_network(
     architecture: type[Network],
     data: Trajectories,
+    drivers: Drivers,
     settings: Settings,
     budget: Budget,
     seed: int,
     source: Network | None = None,
     folder: Path | None = None,
-) -> tuple[Network, dict[str, Any]]:
-    """The trained model and the record of its training."""
+    or_linear: bool = False,
+) -> tuple[Fitted, Record]:
+    """The trained model and its record. With `or_linear`, the linear model if that is better."""
     window = int(settings["history"] + settings["rollout"])
     parts = split(data, window, settings["held_out"])
     used = replace(data, segments=parts.training.segments + parts.held_out.segments)
@@ -79,34 +87,35 @@ def learn_network(
         decay = _suitable_decay(settings, parts.training.snapshots, fine_tuning=source is not None)
         settings = {**settings, "weight_decay": decay}
     if source is None:
-        blueprint = Blueprint(data.layout, Conditioning.of(used), settings)
-        model, runs = fresh_network(architecture, blueprint, used, parts.training, seed)
+        blueprint = Blueprint(data.layout, Conditioning.of(used, drivers), settings)
+        model = fresh_network(architecture, blueprint, used, parts.training, seed)
     else:
-        model, runs = continued_network(source, settings, used, parts.training, seed)
-    examples = Examples.of(runs, model.blueprint.conditioning.table(parts.training), window)
+        model = continued_network(source, settings, used, parts.training, seed)
     validation = Validation(model, parts.held_out, used, seed, int(settings["climate_steps"]))
+    plain = {"history": min(model.history, Linear.known_settings["history"].default)}
+    linear_scores = validation(_linear_twin(parts, plain, model))
+    checked = {}
 
     def validate(weights: PyTree) -> dict[str, float]:
         scores = validation(model.with_weights(weights))
-        return scores | {"score": scores["crps"] + settings["climate_weight"] * scores["hellinger"]}
+        summary = scores.summary()
+        summary["score"] = summary["crps"] + settings["climate_weight"] * summary["hellinger"]
+        checked[summary["score"]] = scores
+        return summary
 
     if budget.updates is None and budget.minutes is None:
-        updates = int(settings["epochs"] * -(-len(examples.starts) // settings["batch"]))
+        windows = sum(len(each) - window + 1 for each in parts.training.segments)
+        updates = int(settings["epochs"] * -(-windows // settings["batch"]))
         budget = replace(budget, updates=max(updates, _FEWEST_DEFAULT_UPDATES))
-    optimiser = Optimiser(settings["weight_decay"], settings["clip"], settings["averaging"])
-    problem = Problem(
-        weights=model.weights,
-        loss=batch_loss,
-        context=(model.with_weights(None), examples),
-        validate=validate,
-        schedule=model.schedule(),
-        optimiser=optimiser,
-        checks=int(settings["checks"]),
-        replicas=int(settings["replicas"]),
-    )
+    problem = _problem(model, Pools(parts.training, model, window, seed), validate)
     result = optimise(problem, budget, seed, folder)
-    best = dict(result.log.best)
-    record = {
+    best, trained = dict(result.log.best), model.with_weights(result.weights)
+    scores = checked.get(best["score"]) or validation(trained)  # its check may precede a resume
+    standing = Standing(validation, parts.held_out.snapshots, linear_scores, scores)
+    if or_linear and not standing.network_wins:
+        linear = fit_linear(data, plain, drivers)
+        return linear, _linear_record(linear, parts, standing)
+    return trained, {
         "snapshots": parts.training.snapshots,
         "held_out_snapshots": parts.held_out.snapshots,
         "too_short": parts.too_short,
@@ -116,8 +125,38 @@ def learn_network(
         "seconds": round(result.log.seconds, 1),
         "held_out_scores": best,
         "checks": result.log.checks,
-    }
-    return model.with_weights(result.weights), record
+    } | standing.record(network_kept=True)
+
+
+def _problem(model: Network, pools: Pools, validate: Callable[[PyTree], Settings]) -> Problem:
+    settings, fixed = model.blueprint.settings, model.with_weights(None)
+    turns = None
+    if pools.room:  # a turn is one pass over a pool
+        updates = -(-pools.room // int(settings["batch"]))
+        turns = Turns(updates, lambda turn: (fixed, pools.examples(turn)))
+    return Problem(
+        weights=model.weights,
+        loss=batch_loss,
+        context=None if turns else (fixed, pools.examples(0)),
+        validate=validate,
+        schedule=model.schedule(),
+        optimiser=Optimiser(settings["weight_decay"], settings["clip"], settings["averaging"]),
+        checks=int(settings["checks"]),
+        replicas=int(settings["replicas"]),
+        turns=turns,
+    )
+
+
+def _linear_twin(parts: Split, settings: Settings, like: Fitted) -> Linear:
+    """Fitted without the held-out data, in the other model's scale."""
+    sample = parts.training.thinned(VALUES_IN_MEMORY, like.history)
+    return fit_linear(sample, settings, like.drivers, like.scaling)
+
+
+def _linear_record(model: Linear, parts: Split, standing: Standing) -> Record:
+    scores = standing.linear.summary()
+    record = {"too_short": parts.too_short, "updates": 0, "held_out_scores": scores}
+    return model.describe()["training"] | record | standing.record(network_kept=False)
 
 
 def _suitable_decay(settings: Settings, snapshots: int, fine_tuning: bool) -> float:
@@ -134,16 +173,23 @@ def fresh_network(
     data: Trajectories,
     training: Trajectories,
     seed: int,
-) -> tuple[Network, Runs]:
+) -> Network:
     scaling = Scaling.of(data)
-    runs = [scaling.normalise(segment.values, leading=1) for segment in training.segments]
+    sample, runs = _sample(training, scaling, blueprint)
     blank = architecture.blank(architecture.settled(blueprint, runs), np.random.default_rng(seed))
-    return replace(blank, scaling=scaling).calibrated(runs), runs
+    return replace(blank, scaling=scaling).calibrated(sample, runs)
+
+
+def _sample(
+    training: Trajectories, scaling: Scaling, blueprint: Blueprint
+) -> tuple[Trajectories, Runs]:
+    sample = training.thinned(VALUES_IN_MEMORY // 2, blueprint.count("history"))
+    return sample, [scaling.filled(scaling.normalise(each.values, 1)) for each in sample.segments]
 
 
 def continued_network(
     source: Network, settings: Settings, data: Trajectories, training: Trajectories, seed: int
-) -> tuple[Network, Runs]:
+) -> Network:
     conditioning, inherited = source.blueprint.conditioning.extended(data)
     blueprint = Blueprint(data.layout, conditioning, settings)
     # A parameter that is new to the model starts with no effect.
@@ -156,20 +202,20 @@ def continued_network(
     _require_same_symmetry(source.layout, data.layout)
     if data.layout.shape != source.layout.shape:
         _regridded(source.layout, data.layout).require_fit(data.layout, "the model", "the data")
-        model, runs = fresh_network(type(source), blueprint, data, training, seed)
-        return model.seeded_by(source), runs
+        return fresh_network(type(source), blueprint, data, training, seed).seeded_by(source)
     source.layout.require_fit(data.layout, "the model", "the data")
-    scaling = source.scaling
-    scaling.require_constants(data)
-    runs = [scaling.normalise(segment.values, leading=1) for segment in training.segments]
-    return replace(source, blueprint=blueprint, scaling=scaling, record="{}").widened(runs), runs
+    source.scaling.require_constants(data)
+    scaling = source.scaling.ready_for(data)
+    model = replace(source, blueprint=blueprint, scaling=scaling, record="{}")
+    return model.widened(_sample(training, scaling, blueprint)[1])
 
 
 def _require_same_symmetry(ours: Layout, theirs: Layout) -> None:
-    if is_ring(ours) != is_ring(theirs):
+    periodic = [[axis.name for axis in each.grid if axis.period] for each in (ours, theirs)]
+    if len(periodic[0]) != len(periodic[1]) or ring_axes(ours) != ring_axes(theirs):
         raise EddycastError(
-            f"the grid of only the {'model' if is_ring(ours) else 'data'} is periodic; "
-            "give both the same modulo, or train without --from"
+            "the grids of the model and the data are not periodic alike; give both the same "
+            "modulo and shifts, or train without --from"
         )
     # The two halves of a bounded grid were scaled alike only if the model knew of the mirror.
     signs = mirror_signs(theirs)

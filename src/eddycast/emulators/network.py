@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree, UInt32
 
+from eddycast.data.trajectories import Trajectories
 from eddycast.dynamics.interface import Parameters
 from eddycast.emulators.fitted import LONGEST_HISTORY, Blueprint, Fitted
 from eddycast.emulators.layers import random_words
@@ -64,8 +65,8 @@ class Network(Fitted):
         return blueprint
 
     @abstractmethod
-    def calibrated(self, runs: Runs) -> Self:
-        """The model with its fixed statistics taken from these runs."""
+    def calibrated(self, sample: Trajectories, runs: Runs) -> Self:
+        """The model with its fixed statistics taken from this sample, which `runs` hold too."""
 
     @property
     @abstractmethod
@@ -109,12 +110,13 @@ class Network(Fitted):
 
     def step(self, state: Array, parameters: Parameters, time: Array, key: PRNGKeyArray) -> Array:
         rows = {name: jnp.asarray(value)[None] for name, value in parameters.items()}
-        return self.step_batch(state[None], rows, time, key[None])[0]
+        return self.step_batch(state[None], rows, jnp.reshape(time, 1), key[None])[0]
 
     def step_batch(
         self, states: Array, parameters: Parameters, times: Array, keys: PRNGKeyArray
     ) -> Array:
         features = jax.vmap(self.blueprint.conditioning.features, axis_size=len(keys))(parameters)
+        features = jnp.concatenate([features, self.driving(times)], axis=1)
         words = jax.vmap(lambda key: random_words(key, self.words))(keys)
         # A filter may hand back states in double precision.
         after = self.predict(states.astype(jnp.float32), features, words[:, None])

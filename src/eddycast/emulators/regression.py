@@ -5,6 +5,7 @@ from jaxtyping import Float, Inexact, Int
 
 _RIDGES = np.logspace(-9, 1, 21)
 _LARGEST_ROOT = 1 - 1e-4
+_POWER_ROUNDS = 3
 
 
 def choose_anchors(
@@ -35,24 +36,37 @@ def anchor_weights(
     return weights / weights.max(axis=1, keepdims=True)
 
 
+def leading_patterns(
+    samples: Float[np.ndarray, "sample row"], count: int
+) -> Float[np.ndarray, "row pattern"]:
+    """Orthonormal vectors that span most of the variance, by a few rounds of power iteration."""
+    vectors = np.random.default_rng(0).standard_normal((samples.shape[1], count), np.float32)
+    for _ in range(_POWER_ROUNDS):
+        vectors, _ = np.linalg.qr(samples.T @ np.linalg.qr(samples @ vectors)[0])
+    return np.pad(vectors, ((0, 0), (0, count - vectors.shape[1])))
+
+
 def regress(
-    moments: Inexact[np.ndarray, "block column column"], samples: float, rows: int
+    moments: Inexact[np.ndarray, "block column column"], samples: float, rows: int, history: int
 ) -> Inexact[np.ndarray, "block row column"]:
-    """Coefficients of (history, noise, constant), from moments of (history, next, constant)."""
+    """Coefficients of (history, noise, drivers, constant).
+
+    The moments are those of (next, history, drivers, constant).
+    """
     mean = moments[:, -1:, :-1] / samples
     covariance = moments[:, :-1, :-1] / samples - _adjoint(mean) @ mean
-    past, cross = covariance[:, :-rows, :-rows], covariance[:, :-rows, -rows:]
-    future = covariance[:, -rows:, -rows:]
+    past, cross = covariance[:, rows:, rows:], covariance[:, rows:, :rows]
+    future, size = covariance[:, :rows, :rows], history * rows
 
     slopes, freedom = _ridge(past, cross, future, samples)
-    slopes = _stabilised(slopes, rows)
+    slopes[:, :size] = _stabilised(slopes[:, :size], rows)
     explained = _adjoint(cross) @ slopes
     residual = future - explained - _adjoint(explained) + _adjoint(slopes) @ past @ slopes
     variances, directions = np.linalg.eigh(residual)
     variances = np.maximum(variances, 0) * (samples / np.maximum(samples - freedom, 1))[:, None]
     root = (directions * np.sqrt(variances)[:, None]) @ _adjoint(directions)
-    constant = mean[..., -rows:] - mean[..., :-rows] @ slopes
-    return np.concatenate([slopes, root, constant], axis=1).swapaxes(1, 2)
+    constant = mean[..., :rows] - mean[..., rows:] @ slopes
+    return np.concatenate([slopes[:, :size], root, slopes[:, size:], constant], 1).swapaxes(1, 2)
 
 
 def _ridge(

@@ -10,15 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from eddycast.data.rings import is_ring
+from eddycast.data.trajectories import Trajectories
 from eddycast.dynamics.interface import Tiling, usable_cores
 from eddycast.emulators.attention import Affine, AttentionBlock, Norm
 from eddycast.emulators.calibration import LARGEST_KEEP, consecutive_pairs
-from eddycast.emulators.fitted import Blueprint
+from eddycast.emulators.fitted import Blueprint, require_emulable
 from eddycast.emulators.layers import dense, filled, normals_from, random_matrix, words_for
 from eddycast.emulators.network import Network, Runs, mean_crps, shared_settings
 from eddycast.emulators.phase import slice_factors
 from eddycast.emulators.scaling import Scaling, field_shape
-from eddycast.emulators.symmetry import is_ring
 from eddycast.errors import EddycastError
 from eddycast.systems.interface import Setting
 from eddycast.training.schedule import Schedule, stepped_decay
@@ -72,12 +73,12 @@ class Transformer(Network):
 
     @classmethod
     def blank(cls, blueprint: Blueprint, random: np.random.Generator) -> Self:
-        blueprint.require_size("transformer", _LARGEST_SNAPSHOT)
+        require_emulable(blueprint.layout, "transformer", _LARGEST_SNAPSHOT)
         width, depth, heads = map(blueprint.count, ("width", "depth", "heads"))
         if width % heads:
             raise EddycastError(f"width is {width}; give a multiple of heads, which is {heads}")
         variables, points = field_shape(blueprint.layout)
-        size, inputs = variables * points, len(blueprint.conditioning.inputs)
+        size, inputs = variables * points, blueprint.conditioning.count
         rows = random_matrix(random, inputs, depth * 2 * width, gain=0.1)
         weights = Weights(
             embed=None if size == width else Affine.blank(size, width, random),
@@ -98,7 +99,7 @@ class Transformer(Network):
             weights=weights,
         )
 
-    def calibrated(self, runs: Runs) -> Self:
+    def calibrated(self, sample: Trajectories, runs: Runs) -> Self:
         now, after = consecutive_pairs(runs)
         change = np.sqrt(np.square(after - now).mean(axis=(0, 2), dtype=float))[:, None]
         keep = np.arctanh(np.clip(1 - change**2 / 2, -0.999, 0.999) / LARGEST_KEEP)

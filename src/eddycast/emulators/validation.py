@@ -1,122 +1,178 @@
-"""The scores by which a checkpoint is chosen: held-out skill, and the climate of long rollouts."""
+"""The scores by which a model is chosen: held-out skill, and the climate of long rollouts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Float
 
 from eddycast.data.trajectories import Segment, Trajectories
 from eddycast.dynamics.ensemble import Ensemble
-from eddycast.dynamics.stepping import Batch, advance
+from eddycast.dynamics.stepping import advance
 from eddycast.emulators.fitted import Fitted
 from eddycast.verification.climate import Bins, hellinger
 from eddycast.verification.scores import fair_crps
 
-# Both kinds of rollout use one tile, so that they share a compilation.
-_TILE, _STEPS_PER_CALL = 32, 100
-_MOST_STARTS, _MEMBERS, _MOST_LEADS = 256, 4, 10
-_PARAMETER_GROUPS = 4
+Item = TypeVar("Item")
+
+_MEMBERS, _MOST_LEADS, _PARAMETER_GROUPS = 4, 10, 4
+_SMALL_SNAPSHOT, _VALUES_IN_A_CALL = 1024, 2**22
+
+
+class Scores(NamedTuple):
+    errors: Float[np.ndarray, " start"]
+    """The CRPS of each forecast, as a share of persistence's mean."""
+    spread: float
+    """As a share of the error."""
+    hellinger: float
+
+    def summary(self) -> dict[str, float]:
+        crps = float(self.errors.mean())
+        return {"crps": crps, "spread": self.spread, "hellinger": self.hellinger}
 
 
 class Validation:
-    """Call it with any model of the same blueprint. Every call has the same starts and noise."""
+    """Call it with any model that is scaled alike. Every call has the same starts and noise."""
 
     def __init__(
         self, model: Fitted, held_out: Trajectories, whole: Trajectories, seed: int, steps: int
     ) -> None:
-        self.model, self.steps, history = model, steps, model.history
-        lengths = [len(segment.values) - history for segment in held_out.segments]
-        self.leads = min(_MOST_LEADS, int(np.median(lengths)))
-        starts = [
-            (segment, first)
-            for segment, length in zip(held_out.segments, lengths, strict=True)
-            for first in range(length - self.leads + 1)
-        ]
-        per_tile = _TILE // _MEMBERS
-        starts = _spread(starts, min(_MOST_STARTS, per_tile * -(-len(starts) // per_tile)))
-        windows = np.stack([s.values[at : at + history + self.leads] for s, at in starts])
-        fields = model.scaling.normalise(windows, leading=2)
-        self.truth = fields[:, history:]
-        persistence = np.abs(self.truth - fields[:, history - 1 : history])
-        self.persistence = np.maximum(persistence.mean(axis=(0, 3)), 1e-30)
+        self.model, self.seed, history, size = model, seed, model.history, model.scaling.scale.size
+        # Both kinds of rollout use one tile, so that they share a compilation.
+        self.tile, self.steps, span, most_starts = 32, steps, max(steps, 1000), 256
+        if size > _SMALL_SNAPSHOT:
+            self.tile, most_starts = 8, max(2**17 // size, 4)
+            self.steps = span = min(steps, max(2**20 // size, 10))
+
+        lengths = [len(segment) - history for segment in held_out.segments]
+        self.leads = min(_MOST_LEADS, int(np.median(lengths)), max(2**21 // size, 2))
+        counts = np.maximum(np.array(lengths) - self.leads + 1, 0)
+        ends, per_tile = counts.cumsum(), self.tile // _MEMBERS
+        count = per_tile * -(-min(most_starts, ends[-1]) // per_tile)
+        # Few starts get larger ensembles, or chance would choose the model.
+        self.members = _MEMBERS * max(most_starts // count, 1)
+        starts = []
+        for number in (2 * np.arange(count) + 1) * ends[-1] // (2 * count):
+            index = ends.searchsorted(number, "right")
+            first = number - ends[index] + counts[index]
+            starts.append(held_out.segments[index].part(first, first + history + self.leads))
+        self.windows = np.stack([each.values for each in starts])
+        fields = model.scaling.normalise(self.windows, leading=2)
+        self.truth = np.where(model.scaling.scale > 0, fields[:, history:], np.nan)
+        latest = np.stack([model.scaling.filled(each[:history])[-1:] for each in fields])
+        self.persistence = _known_mean(np.abs(self.truth - latest), (0, 3))
 
         # The climate needs more data than is held out, and one-step training cannot memorise it.
-        pieces = _spread(self._pieces(whole), _TILE)
+        pieces = _spread(self._pieces(whole, span), self.tile)
         groups = _PARAMETER_GROUPS if model.blueprint.conditioning.inputs else 1
-        self.climates = []
-        for group in np.array_split(np.arange(_TILE), groups):
-            runs = [self._gridded(pieces[index]) for index in group]
+        self.climates, usual = [], []
+        for group in np.array_split(np.arange(self.tile), groups):
+            runs = [
+                self._gridded(each) for each in {id(pieces[i]): pieces[i] for i in group}.values()
+            ]
             bins = Bins.spanning(runs, model.layout)
             self.climates.append((group, bins, _counts(bins, runs)))
-        self.long, *self.short = self._batches(
-            pieces + [s for s in starts for _ in range(_MEMBERS)], seed
-        )
+            usual += [run[index] for run in runs for index in _spread(range(len(run)), 16)]
+        self.usual = np.reshape(usual, (-1, *model.scaling.scale.shape))
+        self.long_windows = np.stack([each.part(0, history).values for each in pieces])
+        self.starts, self.pieces = starts, pieces
 
-    def __call__(self, model: Fitted) -> dict[str, float]:
-        """`crps` is a share of persistence's; `spread` is a share of the error."""
-        tiles = [self._rollout(model, batch, self.leads) for batch in self.short]
-        members = np.concatenate(tiles).reshape(-1, _MEMBERS, *self.truth.shape[1:])
-        crps = fair_crps(members, self.truth, axis=1).mean(axis=(0, 3)) / self.persistence
-        moving = self.persistence > 1e-30
-        variance = members.var(axis=1, ddof=1).mean() * (1 + 1 / _MEMBERS)
-        error = np.square(members.mean(axis=1) - self.truth).mean()
+    def __call__(self, model: Fitted) -> Scores:
+        # A long rollout that outlasts its piece of the data goes through its drivers again.
+        rows = [model.blueprint.conditioning.rows(each) for each in (*self.starts, *self.pieces)]
+        for index in range(len(self.starts), len(rows)):
+            rows[index] = np.resize(rows[index], (model.history + self.steps, rows[0].shape[1]))
+        firsts = np.cumsum([0, *map(len, rows)])[:-1] + self.model.history - 1
+        model = model.driven_by(np.concatenate(rows))
+        short, long = np.split(firsts, [len(self.starts)])
 
-        runs = self._rollout(model, self.long, self.steps).reshape(_TILE, -1, *model.layout.shape)
+        members = self._rollouts(model, self.starts, self.windows, short, self.members, self.leads)
+        members = members.reshape(-1, self.members, *self.truth.shape[1:])
+        variance = members.var(axis=1, ddof=1) * (1 + 1 / self.members) + 0 * self.truth
+        error = np.square(members.mean(axis=1) - self.truth)
+        spread = np.sqrt(_known_mean(variance, None) / max(_known_mean(error, None), 1e-30))
+
+        runs = self._rollouts(model, self.pieces, self.long_windows, long, 1, self.steps)
+        runs = runs.reshape(self.tile, -1, *model.layout.shape)
         distances = [
             hellinger(truth, _counts(bins, runs[group])) for group, bins, truth in self.climates
         ]
-        return {
-            "crps": float(crps[moving].mean()) if moving.any() else 0.0,
-            "spread": float(np.sqrt(variance / max(error, 1e-30))),
-            "hellinger": float(np.mean(distances)),
-        }
+        return Scores(self._errors(members), float(spread), float(np.mean(distances)))
 
-    def _pieces(self, data: Trajectories) -> list[tuple[Segment, int]]:
-        """Where stretches as long as the rollouts begin, in the order of the parameters."""
+    def climatology(self) -> Float[np.ndarray, " start"]:
+        """The errors of ensembles of snapshots that are drawn from the data at random."""
+        shape = len(self.truth), self.members, 1
+        drawn = self.usual[np.random.default_rng(0).integers(len(self.usual), size=shape)]
+        return self._errors(drawn.repeat(self.leads, axis=2))
+
+    def _errors(
+        self, members: Float[np.ndarray, "start member lead variable point"]
+    ) -> Float[np.ndarray, " start"]:
+        moving, known = self.persistence > 1e-30, np.isfinite(self.truth)
+        if not moving.any():
+            return np.zeros(len(members))
+        crps = np.where(known, fair_crps(members, self.truth, axis=1), 0).sum(axis=3)
+        typical = known.sum(axis=3).mean(axis=0) * self.persistence
+        return (crps[:, moving] / typical[moving]).mean(axis=1, dtype=float)
+
+    def _pieces(self, data: Trajectories, span: int) -> list[Segment]:
+        """Stretches about as long as the rollouts, in the order of the parameters."""
         names = [each.name for each in self.model.blueprint.conditioning.inputs]
         return [
-            (segment, first)
+            segment.part(first, first + span)
             for segment in sorted(data.segments, key=lambda s: [s.parameters[n] for n in names])
-            if len(segment.values) > self.model.history
-            for first in range(
-                0, max(len(segment.values) - self._span // 2 - self.model.history, 1), self._span
-            )
+            if len(segment) > self.model.history
+            for first in range(0, max(len(segment) - span // 2 - self.model.history, 1), span)
         ]
 
-    @property
-    def _span(self) -> int:
-        return max(self.steps, 1000)
+    def _gridded(self, piece: Segment) -> np.ndarray:
+        scaling = self.model.scaling
+        return scaling.filled(scaling.normalise(piece.values, 1)).reshape(piece.stored.shape)
 
-    def _gridded(self, piece: tuple[Segment, int]) -> np.ndarray:
-        values = piece[0].values[piece[1] : piece[1] + self._span]
-        return self.model.scaling.normalise(values, leading=1).reshape(values.shape)
-
-    def _batches(self, starts: list[tuple[Segment, int]], seed: int) -> list[Batch]:
-        model = self.model
-        windows = np.stack([s.values[first : first + model.history] for s, first in starts])
-        states = np.asarray(model.states_from(windows))
-        names = [each.name for each in model.blueprint.conditioning.inputs]
-        parameters = {name: np.array([s.parameters[name] for s, _ in starts]) for name in names}
-        members = np.arange(len(starts))
-        ensemble = Ensemble(model, states.__getitem__, parameters, members, seed)
-        return [ensemble.batch(tile) for tile in members.reshape(-1, _TILE)]
-
-    def _rollout(
-        self, model: Fitted, batch: Batch, steps: int
+    def _rollouts(
+        self,
+        model: Fitted,
+        starts: list[Segment],
+        windows: np.ndarray,
+        firsts: np.ndarray,
+        members: int,
+        steps: int,
     ) -> Float[np.ndarray, "member step variable point"]:
-        parts, scale = [], model.scaling.scale
-        for first in range(0, steps, _STEPS_PER_CALL):
-            count = min(_STEPS_PER_CALL, steps - first)
-            batch, outputs = advance(model, batch, first, count, _STEPS_PER_CALL)
-            parts.append(outputs.seen)
-        seen = np.concatenate(parts, axis=1).reshape(_TILE, steps, *scale.shape)
-        return seen / np.where(scale > 0, scale, 1).astype(np.float32)
+        """From the first snapshots of each window, which end at these rows of the timetable."""
+        each = np.arange(len(starts)).repeat(members)
+        parameters = {
+            p.name: np.array([start.parameters[p.name] for start in starts])[each]
+            for p in model.blueprint.conditioning.inputs
+        }
+        ensemble = Ensemble(
+            model,
+            lambda tile: model.states_from(windows[each[tile], : self.model.history]),
+            parameters,
+            np.arange(len(each)),
+            self.seed,
+            epoch=firsts[each] * model.interval,
+        )
+        scale = model.scaling.scale
+        per_call = int(np.clip(_VALUES_IN_A_CALL // (self.tile * scale.size), 1, 100))
+        seen = np.empty((len(each), steps, *scale.shape), np.float32)
+        for tile in np.arange(len(each)).reshape(-1, self.tile):
+            batch = ensemble.batch(tile)
+            for first in range(0, steps, per_call):
+                count = min(per_call, steps - first)
+                batch, outputs = advance(model, batch, first, count, per_call)
+                seen[tile, first : first + count] = outputs.seen.reshape(-1, count, *scale.shape)
+        seen /= np.where(scale > 0, scale, 1).astype(np.float32)
+        return seen
+
+
+def _known_mean(values: np.ndarray, axes: tuple[int, ...] | None) -> np.ndarray:
+    return np.nansum(values, axes) / np.maximum((~np.isnan(values)).sum(axes), 1)
 
 
 def _counts(bins: Bins, runs: Iterable[np.ndarray]) -> np.ndarray:
     return np.sum([bins.count(run) for run in runs], axis=0)
 
 
-def _spread(items: list[tuple[Segment, int]], count: int) -> list[tuple[Segment, int]]:
+def _spread(items: Sequence[Item], count: int) -> list[Item]:
     """`count` of the items, evenly spaced, with repeats if there are too few."""
     return [items[(2 * index + 1) * len(items) // (2 * count)] for index in range(count)]

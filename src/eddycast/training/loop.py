@@ -16,6 +16,7 @@ from jaxtyping import PyTree
 from eddycast.dynamics.interface import usable_cores
 from eddycast.dynamics.keys import Purpose, root_key
 from eddycast.errors import EddycastError
+from eddycast.interruption import saving_on_signals
 from eddycast.progress import task
 from eddycast.training.checkpoint import Checkpoint, Log
 from eddycast.training.optimiser import (
@@ -35,6 +36,15 @@ _SECONDS_BETWEEN_SAVES = 8.0
 _WORST_SCORE = 1e30  # stands for a score that is not finite, which JSON cannot hold
 
 
+class Turns(NamedTuple):
+    """For data that does not fit in memory: contexts of one shape, in place of the problem's."""
+
+    updates: int
+    """In a turn, roughly."""
+    context: Callable[[int], PyTree]
+    """Of the turn with this number."""
+
+
 @dataclass(frozen=True)
 class Problem:
     weights: PyTree
@@ -51,6 +61,7 @@ class Problem:
     """Validations, spread evenly over the budget. The last is at its end."""
     replicas: int = 1
     """Threads that each call `loss` for every update. More than 1 suits a small model on a CPU."""
+    turns: Turns | None = None
 
 
 class Result(NamedTuple):
@@ -69,8 +80,10 @@ def optimise(problem: Problem, budget: Budget, seed: int, folder: Path | None = 
         run = Checkpoint.read(path, state.weights.size)
     log = run.log
     pace = pace_of(budget, problem.checks, log, UPDATES_APART if problem.replicas > 1 else 1)
-    arrays, rest = eqx.partition((problem.weights, problem.context), eqx.is_array)
-    like, context = eqx.combine(jax.device_put(arrays), rest)
+    like, context = _on_device((problem.weights, problem.context))
+    turn = -1
+    if problem.turns:
+        pace.turn = UPDATES_APART * -(-problem.turns.updates // UPDATES_APART)
     key = root_key(seed, Purpose.TRAINING)
     keys = [key, *(jax.random.fold_in(key, 2**31 + each) for each in range(1, problem.replicas))]
     double_precision = jax.config.jax_enable_x64  # type: ignore[attr-defined]
@@ -86,9 +99,17 @@ def optimise(problem: Problem, budget: Budget, seed: int, folder: Path | None = 
         return state, float(loss)
 
     started, last_save = budget.started - log.seconds, time.monotonic()
-    with task("training", 1) as report, ThreadPoolExecutor(usable_cores()) as pool:
-        take(run.state, 0, 0, np.zeros(0))  # compiles, so that the pace is of updates alone
+    with (
+        task("training", 1) as report,
+        ThreadPoolExecutor(usable_cores()) as pool,
+        saving_on_signals(lambda: run.write(path) if path else None) as safe_point,
+    ):
         while log.progress < 1:
+            if problem.turns and turn != (turn := log.updates // pace.turn):
+                context = None  # make room first
+                context = _on_device(problem.turns.context(turn))
+            if pace.seconds_per_update == math.inf:
+                take(run.state, 0, 0, np.zeros(0))  # compiles, so that the pace is of updates alone
             log.seconds = time.monotonic() - started
             shares, reached, due = pace.plan()
             began = time.monotonic()
@@ -108,12 +129,18 @@ def optimise(problem: Problem, budget: Budget, seed: int, folder: Path | None = 
                 last_save = time.monotonic()
             best = f", best score {log.best['score']:.4g}" if log.checks else ""
             report(log.progress, f"update {log.updates:,}, loss {loss:.4g}{best}")
+            safe_point()
     if log.best["score"] == _WORST_SCORE or not int(run.state.applied):
         if path:
             path.unlink()  # it holds nothing to go on from, and would block a mended command
         raise EddycastError("training never gave finite scores; lower learning_rate")
     skipped = log.updates - int(run.state.applied)
     return Result(unflatten(run.best_weights, problem.weights), log, skipped)
+
+
+def _on_device(tree: PyTree) -> PyTree:
+    arrays, rest = eqx.partition(tree, eqx.is_array)
+    return eqx.combine(jax.device_put(arrays), rest)
 
 
 def _check(problem: Problem, run: Checkpoint) -> None:

@@ -24,13 +24,16 @@ class Pace:
     def __init__(self, total: float, checks: int, log: Log, grain: int = 1) -> None:
         self.total, self.checks, self.log, self.grain = total, checks, log, grain
         self.seconds_per_update = math.inf
+        self.turn = 2**62
+        """No call runs past a multiple of this, which is itself a multiple of `grain`."""
         self.check_seconds: list[float] = []
 
     def updates_within(self, seconds: float) -> int:
         """So many that the call ends on a multiple of `grain`, whatever the machine's speed."""
         fitting = min(seconds, _SECONDS_PER_CALL) / max(self.seconds_per_update, 1e-9)
         count = int(np.clip(fitting, self.grain, MOST_UPDATES_PER_CALL))
-        return count - (self.log.updates + count) % self.grain
+        count -= (self.log.updates + count) % self.grain
+        return min(count, self.turn - self.log.updates % self.turn)
 
 
 class ByCount(Pace):

@@ -62,7 +62,13 @@ class Bins:
         stride = min(stride, max(sum(map(len, runs)) // 256, 1))
         thinned = [_features(run[:-1:stride], run[1::stride], layout) for run in runs]
         rows = np.concatenate([np.stack(features) for features in thinned], axis=1)
-        least, most = np.quantile(rows, [_TAIL, 1 - _TAIL], axis=(1, 3)).astype(float)
+        least, most = np.empty((2, len(rows), rows.shape[2]))
+        for index in np.ndindex(least.shape):
+            values = rows[index[0], :, index[1]]
+            values = values[np.isfinite(values)]
+            least[index], most[index] = (
+                np.quantile(values, [_TAIL, 1 - _TAIL]) if values.size else (0, 0)
+            )
         # A constant falls in the middle of a bin that is wider than its rounding.
         flat = (most <= least) * 1e-4 * np.where(most[:1] == 0, 1, np.abs(most[:1]))
         return cls(layout, least - 9.5 * flat, most + 10.5 * flat)
@@ -72,8 +78,8 @@ class Bins:
         """The bins of (value, gradient, increment), less the gradient where there is no grid."""
         return (BINS,) * len(self.least)
 
-    def count(self, run: Run) -> Int[np.ndarray, "variable bin"]:
-        """The flattened histogram. Values that are not finite fall in the outer bins."""
+    def count(self, run: Run, known: np.ndarray | None = None) -> Int[np.ndarray, "variable bin"]:
+        """The flattened histogram of the `known` values. Any not finite fall in the outer bins."""
         variables, size = len(self.layout.variables), int(np.prod(self.shape))
         counts = np.zeros(variables * size, int)
         dtype = np.result_type(run.dtype, np.float32)
@@ -87,6 +93,9 @@ class Bins:
                 for which, feature in enumerate(_features(part[:-1], part[1:], self.layout)):
                     place = (feature - least[which]) * scale[which]
                     index = index * BINS + np.fmax(np.fmin(place, BINS - 1), 0).astype(np.int32)
+                if known is not None:
+                    probe = np.where(known[first : first + rows + 1], np.float32(0), np.nan)
+                    index = index[sum(_features(probe[:-1], probe[1:], self.layout)) == 0]
                 counts += np.bincount(index.ravel(), minlength=len(counts))
         return counts.reshape(variables, size)
 

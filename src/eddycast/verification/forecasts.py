@@ -1,12 +1,15 @@
 """Ensemble forecasts from many starts in the truth, scored by lead beside three baselines."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from jaxtyping import Float, Int
 
+from eddycast.data.drivers import SEASON
+from eddycast.data.rings import ring_axes
+from eddycast.data.trajectories import Trajectories
 from eddycast.dynamics.ensemble import stream
 from eddycast.errors import EddycastError, require_count
 from eddycast.progress import task
@@ -17,7 +20,7 @@ from eddycast.verification.scores import fair_crps
 
 FORECASTERS = ["emulator", "linear", "persistence", "climatology"]
 
-_LONGEST_DEFAULT_LEAD = 100
+_LONGEST_DEFAULT_LEAD, _PARTS_OF_A_YEAR = 100, 12
 _FIRST_STREAM = 3 * 2**30  # apart from the long runs' noise
 
 Members = Float[np.ndarray, "start member lead variable *grid"]
@@ -95,11 +98,11 @@ def score_forecasts(
     # Scoring makes several copies of a batch, in double precision.
     batches = np.array_split(np.arange(count), min(-(-count * size * 8 // VALUES_AT_ONCE), count))
     random = np.random.default_rng(seed)
-    scores, ranks = [], []
+    scores, ranks, shares = [], [], []
     with task("forecasts", count) as report, np.errstate(all="ignore"):
         for batch in batches:
             part = Starts(*(field[batch] for field in starts))
-            truth = _snapshots(sample, part.segment[:, None], part.time[:, None] + leads)
+            truth = _snapshots(sample.truth, part.segment[:, None], part.time[:, None] + leads)
             streams = _FIRST_STREAM + batch[:, None] * members + np.arange(members)
             emulated = _forecast(model, sample, part, leads, streams, seed)
             linear = np.zeros_like(emulated)
@@ -107,24 +110,28 @@ def score_forecasts(
                 if (within := part.half == half).any():
                     its = Starts(*(field[within] for field in part))
                     linear[within] = _forecast(baseline, sample, its, leads, streams[within], seed)
-            latest = _snapshots(sample, part.segment, part.time)[:, None, None]
-            usual = _climatology(sample, part, members, random)[:, :, None]
-            forecasts = (emulated, linear, latest, usual, _shifted(sample, usual, random))
-            errors = [each - truth[:, None] for each in forecasts]
+            latest = _snapshots(sample.filled, part.segment, part.time)[:, None, None]
+            usual = _climatologies(sample, part, leads, members, random)
+            known = np.isfinite(truth)
+            errors = [
+                np.where(known[:, None], each - truth[:, None], 0)
+                for each in (emulated, linear, latest, *usual)
+            ]
             scores.append(np.stack([_scores(each) for each in errors], axis=2))
-            ranks.append(np.stack([_ranks(each, members, random) for each in errors], axis=1))
+            ranks.append(np.stack([_ranks(each, known, members, random) for each in errors], 1))
+            shares.append(known.reshape(*known.shape[:3], -1).mean(axis=-1))
             report(batch[-1] + 1)
-    kept = _better_climatology(np.concatenate(scores), np.concatenate(ranks))
+    kept = *_best_climatology(np.concatenate(scores), np.concatenate(ranks)), np.concatenate(shares)
     result = _summarise(sample, starts, *kept).assign_coords(
         lead=leads, forecaster=FORECASTERS, rank=np.arange(members + 1)
     )
     return result if baselines else result.drop_sel(forecaster="linear")
 
 
-def _snapshots(sample: Sample, segments: np.ndarray, times: np.ndarray) -> np.ndarray:
+def _snapshots(truth: Trajectories, segments: np.ndarray, times: np.ndarray) -> np.ndarray:
     pairs = np.broadcast(segments, times)
-    rows = [sample.truth.segments[segment].values[time] for segment, time in pairs]
-    return np.array(rows, float).reshape(*pairs.shape, *sample.truth.layout.shape)
+    rows = [truth.segments[segment].values[time] for segment, time in pairs]
+    return np.array(rows, float).reshape(*pairs.shape, *truth.layout.shape)
 
 
 def _forecast(
@@ -145,45 +152,63 @@ def _forecast(
     return (kept + model.dynamics.origin).reshape(*streams.shape, *kept.shape[1:])
 
 
-def _climatology(
-    sample: Sample, starts: Starts, members: int, random: np.random.Generator
-) -> Float[np.ndarray, "start member variable *grid"]:
-    """Snapshots drawn from the other half of each start's group."""
-    drawn = np.empty((2, len(starts.time), members), int)
-    for number, half in sorted({*zip(starts.group, starts.half, strict=True)}):
-        group = sample.groups[number]
-        pool = np.concatenate(
-            [
-                np.broadcast_arrays(segment, np.flatnonzero(group.halves[blocks] != half))
-                for segment, blocks in group.blocks.items()
-            ],
-            axis=1,
-        )
-        within = (starts.group == number) & (starts.half == half)
-        drawn[:, within] = pool[:, random.integers(pool.shape[1], size=(within.sum(), members))]
-    return _snapshots(sample, *drawn)
-
-
-def _shifted(sample: Sample, drawn: Members, random: np.random.Generator) -> Members:
-    """Each member turned by a random amount along every periodic axis."""
-    for index, axis in enumerate(sample.truth.layout.grid, 4):
-        if axis.period:
-            points = drawn.shape[index]
-            shifts = random.integers(points, size=(*drawn.shape[:2], *[1] * (drawn.ndim - 2)))
-            places = np.arange(points).reshape(-1, *[1] * (drawn.ndim - 1 - index))
-            drawn = np.take_along_axis(drawn, (places + shifts) % points, index)
-    return drawn
-
-
-def _better_climatology(scores: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of the last two forecasters, keep for each variable the one with the lower CRPS.
+def _climatologies(
+    sample: Sample, starts: Starts, leads: list[int], members: int, random: np.random.Generator
+) -> Iterator[Members]:
+    """Snapshots drawn from the other half of each start's group, in every way that may suit.
 
     Shifts make up for a short truth where all places are alike, and do harm where they are not.
     """
-    still, shifted = scores[:, 0, -2:].mean(axis=(0, 2))
-    scores[:, :, -2] = np.where(shifted < still, scores[:, :, -1], scores[:, :, -2])
-    ranks[:, -2] = np.where((shifted < still)[:, None], ranks[:, -1], ranks[:, -2])
-    return scores[:, :, :-1], ranks[:, :-1]
+    truth = sample.filled
+    seasonal = bool(truth.year and 2 <= truth.year <= truth.snapshots / 2)
+    drawn = np.empty((2, len(starts.time), members, 1 + len(leads) * seasonal), int)
+    for number, half in sorted({*zip(starts.group, starts.half, strict=True)}):
+        group = sample.groups[number]
+        others = {
+            i: np.flatnonzero(group.halves[blocks] != half) for i, blocks in group.blocks.items()
+        }
+        pool = np.concatenate([np.broadcast_arrays(*each) for each in others.items()], axis=1)
+        within = (starts.group == number) & (starts.half == half)
+        chosen = random.integers(pool.shape[1], size=(within.sum(), members, 1))
+        if seasonal:
+            phases = np.concatenate(
+                [truth.segments[i].drivers[SEASON][t] for i, t in others.items()]
+            )
+            begun = zip(starts.segment[within], starts.time[within], strict=True)
+            wanted = np.array(
+                [truth.segments[i].drivers[SEASON][t + np.array(leads)] for i, t in begun]
+            )
+            order, reach = phases.argsort(), max(len(phases) // _PARTS_OF_A_YEAR, 1)
+            # A neighbourhood that begins half a part early holds the snapshots of that part.
+            first = phases[order].searchsorted((wanted - 0.5 / _PARTS_OF_A_YEAR) % 1)
+            near = first[:, None] + random.integers(reach, size=(len(first), members, len(leads)))
+            chosen = np.concatenate([chosen, order[near % len(order)]], axis=2)
+        drawn[:, within] = pool[:, chosen]
+    usual = _snapshots(truth, *drawn)
+    yield usual[:, :, :1]
+    if ring_axes(truth.layout):
+        yield _shifted(sample, usual[:, :, :1], random)
+    if seasonal:
+        yield usual[:, :, 1:]
+
+
+def _shifted(sample: Sample, drawn: Members, random: np.random.Generator) -> Members:
+    """Each member turned by a random amount along every ring."""
+    for index in (4 + axis for axis in ring_axes(sample.truth.layout)):
+        points = drawn.shape[index]
+        shifts = random.integers(points, size=(*drawn.shape[:2], *[1] * (drawn.ndim - 2)))
+        places = np.arange(points).reshape(-1, *[1] * (drawn.ndim - 1 - index))
+        drawn = np.take_along_axis(drawn, (places + shifts) % points, index)
+    return drawn
+
+
+def _best_climatology(scores: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the climatologies, which come last, keep for each variable the one of lowest CRPS."""
+    first = len(FORECASTERS) - 1
+    for variable, best in enumerate(scores[:, 0, first:].mean(axis=(0, 2)).argmin(axis=0)):
+        scores[:, :, first, :, variable] = scores[:, :, first + best, :, variable]
+        ranks[:, first, :, variable] = ranks[:, first + best, :, variable]
+    return scores[:, :, : first + 1], ranks[:, : first + 1]
 
 
 def _scores(errors: Members) -> Float[np.ndarray, "start 3 lead variable"]:
@@ -195,7 +220,7 @@ def _scores(errors: Members) -> Float[np.ndarray, "start 3 lead variable"]:
 
 
 def _ranks(
-    errors: Members, members: int, random: np.random.Generator
+    errors: Members, known: np.ndarray, members: int, random: np.random.Generator
 ) -> Float[np.ndarray, "start lead variable rank"]:
     """The share of points with each number of members below the truth. Ties fall at random."""
     ranks = (errors < 0).sum(axis=1)
@@ -203,11 +228,17 @@ def _ranks(
     ranks[ties > 0] += random.integers(ties[ties > 0] + 1)
     ranks = ranks.reshape(*ranks.shape[:3], -1) * (members // errors.shape[1])
     cells = np.arange(ranks[..., 0].size).reshape(*ranks.shape[:3], 1) * (members + 1)
-    counts = np.bincount((cells + ranks).ravel(), minlength=cells.size * (members + 1))
+    counts = np.bincount(
+        (cells + ranks).ravel(), known.ravel(), minlength=cells.size * (members + 1)
+    )
     return counts.reshape(*ranks.shape[:3], -1) / ranks.shape[-1]
 
 
-def _summarise(sample: Sample, starts: Starts, scores: np.ndarray, ranks: np.ndarray) -> xr.Dataset:
+def _summarise(
+    sample: Sample, starts: Starts, scores: np.ndarray, ranks: np.ndarray, shares: np.ndarray
+) -> xr.Dataset:
+    """`shares` is that of the truth's values that are known, for each start, lead and variable."""
+
     def over(numbers: Sequence[int]) -> xr.Dataset:
         groups = [sample.groups[number] for number in numbers]
         blocks = [
@@ -216,10 +247,10 @@ def _summarise(sample: Sample, starts: Starts, scores: np.ndarray, ranks: np.nda
             for block in range(len(sample.groups[number].owners))
         ]
         sums = np.array([scores[block].sum(axis=0) for block in blocks])
-        counts = np.sum(blocks, axis=1)
+        known = np.array([shares[block].sum(axis=0) for block in blocks]) + 1e-30
 
         def statistics(weights: np.ndarray) -> np.ndarray:
-            crps, variance, squares = weigh(weights, sums) / (weights @ counts)
+            crps, variance, squares = weigh(weights, sums) / weigh(weights, known)
             spread, error = np.sqrt(variance), np.sqrt(squares)
             return np.stack([crps, crps[:1] / crps, spread, error, spread / error])
 
@@ -228,9 +259,9 @@ def _summarise(sample: Sample, starts: Starts, scores: np.ndarray, ranks: np.nda
         names = ("crps", "crps_ratio", "spread", "rmse", "spread_to_error")
         fields = {name: (dimensions, value) for name, value in zip(names, values, strict=True)}
         fields |= {f"{names[index]}_error": (dimensions, errors[index]) for index in (0, 1, 4)}
-        histogram = ranks[np.any(blocks, axis=0)].mean(axis=0)
+        histogram = ranks[np.any(blocks, axis=0)].sum(axis=0) / known.sum(axis=0)[..., None]
         return xr.Dataset(fields).assign(
-            rank_histogram=((*dimensions, "rank"), histogram), starts=counts.sum()
+            rank_histogram=((*dimensions, "rank"), histogram), starts=np.sum(blocks)
         )
 
     numbers = range(len(sample.groups))

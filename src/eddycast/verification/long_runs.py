@@ -34,15 +34,16 @@ class LongRuns:
     example_counts: dict[int, np.ndarray] = field(default_factory=dict)
 
     def add(
-        self, source: int, segment: int, run: Run, warm_up: int, counter: Counter | None
+        self, source: int, segment: int, run: Run, sample: Sample, counter: Counter | None
     ) -> None:
+        known, warm_up = sample.known(segment), sample.warm_up
         counts = counter(run) if counter else None
         with np.errstate(all="ignore"):
-            anomalies = self.tally.anomalies(run)
+            anomalies = self.tally.anomalies(run, known)
             if (step := self.tally.blows_up_at(anomalies)) is not None:
                 self.blow_ups.append(step + 1 - warm_up)
             for block, times in self.group.stretches(segment, warm_up):
-                for name, value in self.tally.sums(run, anomalies, times, counts).items():
+                for name, value in self.tally.sums(run, known, anomalies, times, counts).items():
                     if name not in self.sums:
                         blocks = len(self.group.owners)
                         self.sums[name] = np.zeros((blocks, self.sources, *value.shape))
@@ -76,9 +77,9 @@ def tally_long_runs(
     tallies = [LongRuns(each, Tally.for_group(sample, each), 1 + repeats) for each in sample.groups]
     home = {segment: tally for tally in tallies for segment in tally.group.blocks}
     for index, segment in enumerate(sample.truth.segments):
-        home[index].add(0, index, segment.values, sample.warm_up, counter)
+        home[index].add(0, index, segment.values, sample, counter)
     for index, repeat, run in _emulate(model, sample, repeats, seed):
-        home[index].add(1 + repeat, index, run, sample.warm_up, counter)
+        home[index].add(1 + repeat, index, run, sample, counter)
     return tallies
 
 
@@ -98,7 +99,9 @@ def _emulate(
             runs = np.empty(
                 (len(batch), warm_up + longest, *truth.layout.shape), truth.layout.dtype
             )
-            runs[:, :warm_up] = [truth.segments[index].values[:warm_up] for index in segments]
+            runs[:, :warm_up] = [
+                sample.filled.segments[index].values[:warm_up] for index in segments
+            ]
             for chunk in stream(ensemble, longest):
                 times = slice(warm_up + chunk.steps.start - 1, warm_up + chunk.steps.stop - 1)
                 runs[chunk.members, times] = chunk.outputs.seen + model.dynamics.origin

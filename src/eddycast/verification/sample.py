@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from eddycast.data.trajectories import Segment, Trajectories
 from eddycast.dynamics.ensemble import Ensemble
@@ -50,6 +51,27 @@ class Sample:
     groups: tuple[Group, ...]
     warm_up: int
 
+    @cached_property
+    def filled(self) -> Trajectories:
+        """The truth with each missing value as the last known one, or else the point's mean."""
+        if not self.truth.holes:
+            return self.truth
+        mean, segments = known_mean([each.values for each in self.truth.segments]), []
+        for segment in self.truth.segments:
+            values = segment.values
+            times = np.arange(len(values), dtype=np.int32).reshape(-1, *[1] * (values.ndim - 1))
+            latest = np.maximum.accumulate(times * np.isfinite(values), axis=0)
+            values = np.take_along_axis(values, latest, axis=0)
+            stored = np.where(np.isfinite(values), values, mean.astype(values.dtype))
+            segments.append(replace(segment, stored=stored))
+        return replace(self.truth, segments=tuple(segments))
+
+    def known(self, segment: int) -> Bool[np.ndarray, "time variable *grid"] | None:
+        """Where a segment has values, unless the truth has them everywhere."""
+        if not self.truth.holes and self.truth.masked is None:
+            return None
+        return np.isfinite(self.truth.segments[segment].values)
+
     def half(self, which: int) -> Trajectories:
         """One half of every group, to fit on while the other is scored."""
         parts = []
@@ -58,10 +80,7 @@ class Sample:
                 segment = self.truth.segments[index]
                 for half, times in _stretches(group.halves[blocks]):
                     if half == which:
-                        time = segment.start_time + times.start * self.truth.layout.interval
-                        parts.append(
-                            replace(segment, values=segment.values[times], start_time=time)
-                        )
+                        parts.append(segment.part(times.start, times.stop))
         return replace(self.truth, segments=tuple(parts))
 
 
@@ -71,6 +90,8 @@ class Contender:
 
     dynamics: Dynamics
     parameters: Mapping[str, Float[np.ndarray, " segment"]]
+    clock: Float[np.ndarray, " segment"] | None = None
+    """The time that the dynamics see at the start of each, if it is not the truth's."""
 
     def ensemble(
         self,
@@ -93,6 +114,8 @@ class Contender:
         began = np.array([segment.start_time for segment in truth.segments])
         parameters = {name: values[segments] for name, values in self.parameters.items()}
         epoch = began[segments] + starts * truth.layout.interval
+        if self.clock is not None:
+            epoch = self.clock[segments] + starts * self.dynamics.interval
         return Ensemble(self.dynamics, start, parameters, streams, seed, epoch=epoch)
 
 
@@ -107,7 +130,7 @@ def sort_truth(
     segments = tuple(segment for segment in truth.segments if len(segment.values) >= least)
     if not segments:
         raise EddycastError(
-            f"the truth has no {least} consecutive complete snapshots; give longer runs"
+            f"the truth has no {least} consecutive usable snapshots; give longer runs"
         )
     runs: dict[int, list[int]] = {}
     for index, segment in enumerate(segments):
@@ -128,6 +151,12 @@ def sort_truth(
         blocks, owners = _blocks([members[run] for run in chosen], segments, warm_up)
         groups.append(Group("", ranges, len(chosen), blocks, owners))
     return Sample(replace(truth, segments=segments), _labelled(groups, names), warm_up)
+
+
+def known_mean(runs: Sequence[np.ndarray]) -> Float[np.ndarray, "variable *grid"]:
+    """Over time. It is zero at a point that has no value."""
+    total = np.sum([run.sum(axis=0, dtype=float, where=np.isfinite(run)) for run in runs], axis=0)
+    return total / np.maximum(np.sum([np.isfinite(run).sum(axis=0) for run in runs], axis=0), 1)
 
 
 def shared_parameters(segments: Sequence[Segment]) -> dict[str, Float[np.ndarray, " segment"]]:

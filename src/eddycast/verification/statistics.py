@@ -77,11 +77,11 @@ def _spreads(runs: LongRuns) -> dict[str, tuple]:
         squares = by_source(runs, "lagged", weights)[..., 0] / snapshots
         values = np.maximum(squares - (means(weights) ** 2).mean(axis=-1), 0)
         both = np.sqrt([values, by_source(runs, "increment_squares", weights) / snapshots])
-        return np.concatenate([both * runs.tally.scale, both[:, 1:] / both[:, :1]], axis=1)
+        unit = runs.tally.scale / np.sqrt(runs.tally.share)
+        return np.concatenate([both * unit, both[:, 1:] / both[:, :1]], axis=1)
 
     values, errors = estimate(spreads, [runs.group])
-    centre = runs.tally.centre.reshape(len(runs.tally.scale), -1).mean(axis=1)
-    mean = centre + means(None).mean(axis=-1) * runs.tally.scale
+    mean = runs.tally.level + means(None).mean(axis=-1) * runs.tally.scale / runs.tally.share
     fields: dict[str, tuple] = {"mean_value": (("source", "variable"), mean)}
     for name, value, error in zip(
         ("value_spread", "increment_spread"), values, errors, strict=True

@@ -9,8 +9,9 @@ import scipy.fft
 from jaxtyping import Float, Int
 
 from eddycast.data.layout import Layout
+from eddycast.data.rings import ring_axes
 from eddycast.verification.climate import Bins, Run, main_axis
-from eddycast.verification.sample import Group, Sample
+from eddycast.verification.sample import Group, Sample, known_mean
 
 Counter = Callable[[Run], Int[np.ndarray, " time"]]
 """The regime of each snapshot of an unbroken run, as a count."""
@@ -30,9 +31,13 @@ class Tally:
     layout: Layout
     bins: Bins
     centre: Float[np.ndarray, "variable *#grid"]
-    """The truth's mean, taken along periodic axes too."""
+    """The truth's mean, taken along rings too."""
     scale: Float[np.ndarray, " variable"]
     """The truth's largest departure from `centre`. Sums are in this unit, to suit float32."""
+    share: Float[np.ndarray, " variable"]
+    """Of the truth's values that are known. The others are at `centre`, in the model's runs too."""
+    level: Float[np.ndarray, " variable"]
+    """The mean of `centre` over the known values."""
     lags: Int[np.ndarray, " lag"]
     window: int
     """The snapshots in one spectrum along time, for data with no grid to speak of."""
@@ -41,10 +46,13 @@ class Tally:
     def for_group(cls, sample: Sample, group: Group) -> Self:
         layout = sample.truth.layout
         runs = [sample.truth.segments[index].values for index in group.blocks]
-        mean = np.sum([run.sum(axis=0, dtype=float) for run in runs], axis=0) / sum(map(len, runs))
-        centre = _along_rings(mean, layout)
-        ends = [end for run in runs for end in (run.min(axis=0), run.max(axis=0))]
-        reach = np.abs(np.array(ends) - centre).max(axis=0).reshape(len(mean), -1).max(axis=1)
+        mean = known_mean(runs)
+        centre, flat = _along_rings(mean, layout), (len(mean), -1)
+        known = np.sum([np.isfinite(run).sum(axis=0) for run in runs], axis=0) / sum(map(len, runs))
+        share = np.maximum(known.reshape(flat).mean(axis=1), 1e-12)
+        level = (known * centre).reshape(flat).mean(axis=1) / share
+        ends = np.array([end.reduce(run) for run in runs for end in (np.fmin, np.fmax)])
+        reach = np.nan_to_num(np.abs(ends - centre), posinf=0).max(axis=0).reshape(flat).max(axis=1)
         size = np.abs(centre).reshape(len(mean), -1).max(axis=1)
         scale = np.where(reach > 1e-12 * size, reach, np.where(size > 0, size, 1))
         length = min(
@@ -55,9 +63,8 @@ class Tally:
         last = np.clip(length // 4, 1, _LONGEST_LAG)
         lags = np.round([*np.geomspace(1, last, 10), *np.linspace(1, last, 24)]).astype(int)
         window = int(np.clip(length // 8, 4, _LONGEST_WINDOW))
-        return cls(
-            layout, Bins.spanning(runs, layout), centre, scale, np.unique([0, *lags]), window
-        )
+        bins = Bins.spanning(runs, layout)
+        return cls(layout, bins, centre, scale, share, level, np.unique([0, *lags]), window)
 
     @property
     def along(self) -> int | None:
@@ -67,20 +74,32 @@ class Tally:
             return None
         return along
 
-    def anomalies(self, run: Run) -> Run:
+    def anomalies(self, run: Run, known: np.ndarray | None) -> Run:
         scale = self.scale.reshape(-1, *[1] * len(self.layout.grid))
         departures = run - self.centre.astype(run.dtype)
+        if known is not None:
+            departures[~known] = 0
         return (departures / scale.astype(run.dtype)).astype(np.float32, copy=False)
 
     def blows_up_at(self, anomalies: Run) -> int | None:
         sound = np.abs(anomalies).reshape(len(anomalies), -1).max(axis=1) < _BLOW_UP
         return None if sound.all() else int(sound.argmin())
 
-    def sums(self, run: Run, anomalies: Run, times: slice, counts: np.ndarray | None) -> Sums:
+    def sums(
+        self,
+        run: Run,
+        known: np.ndarray | None,
+        anomalies: Run,
+        times: slice,
+        counts: np.ndarray | None,
+    ) -> Sums:
         """The sums over `times`, in which increments end and lagged pairs begin."""
         first, stop = times.start, times.stop
         part = anomalies[times]
         increments = part - anomalies[first - 1 : stop - 1]
+        if known is not None:
+            known = known[first - 1 : stop]
+            increments *= known[1:] & known[:-1]
         pairs = np.clip(len(run) - self.lags - first, 0, stop - first)
         lagged = [
             _products(part[:count], anomalies[first + lag : first + lag + count])
@@ -88,7 +107,7 @@ class Tally:
         ]
         sums = {
             "snapshots": np.array(stop - first),
-            "histogram": self.bins.count(run[first - 1 : stop]),
+            "histogram": self.bins.count(run[first - 1 : stop], known),
             "total": _along_rings(part.sum(axis=0, dtype=float), self.layout),
             "increment_squares": _products(increments, increments),
             "lagged": np.stack(lagged, axis=1),
@@ -130,7 +149,7 @@ class Tally:
 
 
 def _along_rings(field: np.ndarray, layout: Layout) -> np.ndarray:
-    rings = tuple(1 + index for index, axis in enumerate(layout.grid) if axis.period)
+    rings = tuple(1 + index for index in ring_axes(layout))
     return field.mean(axis=rings, keepdims=True)
 
 

@@ -1,0 +1,80 @@
+"""The settings of `local` that suit some data: its shape, its length, and how smoothly it moves."""
+
+import math
+
+import numpy as np
+
+from eddycast.data.layout import Layout
+from eddycast.data.rings import is_ring
+from eddycast.data.trajectories import Trajectories
+from eddycast.emulators.autoregression import patterns_for
+from eddycast.emulators.basis import Basis
+from eddycast.emulators.calibration import consecutive_pairs, power
+from eddycast.emulators.drivers import Drivers
+from eddycast.emulators.geometry import dividing
+from eddycast.emulators.network import Runs
+from eddycast.emulators.scaling import field_shape
+from eddycast.errors import EddycastError
+
+_USUAL_PATCHES, _USUAL_PATCH = 16, 8
+_PATCH_BY_DIMENSIONS = {2: 4, 3: 2}
+_UNRESOLVED_CHANGE = 1e-3
+_VALUES_IN_A_BATCH, _VALUES_FOR_SMOOTHNESS = 2**15, 2**20
+_SHORT_RECORD, _STEPS_PER_LEAD, _LONGEST_ROLLOUT = 2**14, 16, 6
+_SMOOTH = 0.7
+
+
+def local_defaults(data: Trajectories, drivers: Drivers) -> dict[str, float]:
+    layout, size = data.layout, math.prod(data.layout.shape)
+    settings: dict[str, float] = {}
+    if not is_ring(layout) or drivers.count:
+        settings |= {"autoregression": 1, "patterns": patterns_for(data)}
+    if data.size < _SHORT_RECORD and not is_ring(layout):
+        # A loss over several steps makes more of few samples, and holds a cycle to its shape.
+        typical = np.median([len(segment) for segment in data.segments])
+        rollout = int(np.clip(typical // _STEPS_PER_LEAD, 1, _LONGEST_ROLLOUT))
+        settings |= {"rollout": rollout, "batch": 32, "depth": 2, "held_out": 0.15, "replicas": 1}
+    elif _smoothness(data) > _SMOOTH:
+        # There is little noise to average over, so many small updates beat few large ones.
+        settings |= {"gated": 1, "batch": 32}
+    batch = np.clip(_VALUES_IN_A_BATCH // size, 4, settings.get("batch", 128))
+    return settings | {"batch": int(batch)}
+
+
+def _smoothness(data: Trajectories) -> float:
+    """The least correlation, among the variables, of one increment with the next."""
+    products, squares = np.zeros((2, len(data.layout.variables)))
+    for segment in data.thinned(_VALUES_FOR_SMOOTHNESS, overlap=2).segments:
+        changes = np.diff(segment.values.astype(float), axis=0)
+        others = (0, *range(2, changes.ndim))
+        products += np.nansum(changes[1:] * changes[:-1], others)
+        squares += np.nansum((changes[1:] ** 2 + changes[:-1] ** 2) / 2, others)
+    moving = squares > 0
+    return float((products[moving] / squares[moving]).min()) if moving.any() else 0.0
+
+
+def patches_for(layout: Layout, runs: Runs, patches: int, patch: int) -> tuple[int, int]:
+    """The number of patches and their side, where either is 0."""
+    if len(layout.grid) > 1:
+        if patches:
+            raise EddycastError("patches is for grids of one dimension; give patch alone")
+        return 0, patch or _PATCH_BY_DIMENSIONS[len(layout.grid)]
+    points = field_shape(layout)[1]
+    needed = _points_needed(runs) if is_ring(layout) else points
+    if not patches and not patch:
+        patch = min(-(-needed // _USUAL_PATCHES), _USUAL_PATCH)
+        if layout.grid and layout.grid[0].period and needed == points:
+            # Whole patches on the grid itself need no resampling, and keep the Nyquist mode.
+            patch = dividing(points, patch, least=(patch + 2) // 3)
+    return patches or -(-needed // patch), patch or -(-needed // patches)
+
+
+def _points_needed(runs: Runs) -> int:
+    """The points of a ring that resolve nearly all of the increments."""
+    now, after = consecutive_pairs(runs)
+    points = now.shape[-1]
+    change = power(Basis((points,), (0,)).analyse(after - now, np))[:, 0]
+    beyond = change.sum(axis=1, keepdims=True) - change.cumsum(axis=1)
+    highest = (beyond > _UNRESOLVED_CHANGE * change.sum(axis=1, keepdims=True)).sum(axis=1).max()
+    enough = _USUAL_PATCHES * _USUAL_PATCH
+    return int(min(points, enough * -(-(2 * highest + 1) // enough)))

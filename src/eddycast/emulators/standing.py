@@ -1,0 +1,73 @@
+"""How a trained model stands against the baselines on held-out data, in numbers and in words."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eddycast.emulators.validation import Scores, Validation
+
+_BLOCKS = 8
+_FEW_SNAPSHOTS = 200
+
+
+@dataclass(frozen=True)
+class Standing:
+    validation: Validation
+    held_out: int
+    linear: Scores
+    network: Scores | None = None
+
+    @property
+    def ratio(self) -> tuple[float, float]:
+        """The network's error over the linear model's, and its jackknife error over blocks."""
+        assert self.network is not None
+        pairs = np.stack([self.network.errors, self.linear.errors], axis=1) + 1e-12
+        parts = np.array_split(pairs, min(_BLOCKS, len(pairs)))
+        rest = pairs.sum(axis=0) - np.array([part.sum(axis=0) for part in parts])
+        error = np.sqrt((len(parts) - 1) * np.var(rest[:, 0] / rest[:, 1]))
+        return float(pairs[:, 0].sum() / pairs[:, 1].sum()), float(error)
+
+    @property
+    def network_wins(self) -> bool:
+        return self.ratio[0] <= 1
+
+    def record(self, network_kept: bool) -> dict[str, Any]:
+        kept = self.network if self.network and network_kept else self.linear
+        crps = float(kept.errors.mean())
+        baselines = {
+            "persistence": 1.0,
+            "climatology": float(self.validation.climatology().mean()),
+            "linear": float(self.linear.errors.mean()),
+        }
+        shares = {name: crps / max(each, 1e-12) for name, each in baselines.items()}
+        leads = self.validation.leads
+        words = [
+            f"On {self.held_out:,} held-out snapshots, {'1 to ' * (leads > 1)}{leads} "
+            f"step{'s' * (leads > 1)} ahead, its error (CRPS) is {shares['persistence']:.2f} of "
+            f"persistence's and {shares['climatology']:.2f} of climatology's."
+        ]
+        if shares["climatology"] > 0.97:
+            words.append("So the past says little about the next steps of this data.")
+        if self.network is not None:
+            words.append(self._against_linear(network_kept))
+        if self.held_out < _FEW_SNAPSHOTS:
+            words.append("With so few snapshots these figures are rough.")
+        return {"baselines": baselines, "comparison": " ".join(words)}
+
+    def _against_linear(self, network_kept: bool) -> str:
+        assert self.network is not None
+        ratio, error = self.ratio
+        figure = f"{ratio:.2f} ± {error:.2f} of the linear model's"
+        if not network_kept:
+            return (
+                f"This is the linear model, because a network's error was {figure}; "
+                "--architecture local keeps the network."
+            )
+        verdict = "no clear difference"
+        if abs(ratio - 1) > max(2 * error, 0.01):
+            verdict = "the network is better" if ratio < 1 else "the network is worse"
+        return (
+            f"It is {figure}: {verdict}. Its long runs are {self.network.hellinger:.2f} from the "
+            f"data (Hellinger distance), and the linear model's are {self.linear.hellinger:.2f}."
+        )
