@@ -166,7 +166,7 @@ def test_objects_as_people_hold_them():
     frame = pd.DataFrame(TIDY[0], pd.date_range("2024-01-01", periods=3))
     assert_array_equal(aligned(frame).values, TIDY)
     assert_array_equal(aligned(frame[1], site_layout(1, 1.0)).values, TIDY[..., 1:])
-    with pytest.raises(EddycastError, match="not all numbers"):
+    with pytest.raises(EddycastError, match="time is 'a'"):
         aligned(data.assign_coords(Time=np.array(["a", "b", "c"], object)))
     with pytest.raises(EddycastError, match="--dimensions member,time,site"):
         aligned(TIDY)

@@ -64,6 +64,19 @@ def test_other_formats(kind):
     assert_tidy(label("data"))
 
 
+@pytest.mark.parametrize(
+    "times",
+    [
+        MONTHS.to_period(),
+        MONTHS.tz_localize("UTC"),
+        MONTHS.strftime("%b %Y"),
+        MONTHS.strftime("%Y%m%d").astype(int),
+    ],
+)
+def test_other_kinds_of_dates(times):
+    assert_tidy(label(tidy().assign_coords(time=times)))
+
+
 def test_flags_override_what_is_found():
     data = tidy().rename(member="case").assign(drag=("case", [1.0, 2.0])).assign_attrs(beta=0.9)
     assert label(data).layout.shape == (1, 2, 3, 4)

@@ -69,6 +69,8 @@ def test_any_numbers_come_back_in_any_dialect(read, rows, marks, title):
     [
         ("", "is empty"),
         ("time,a\n", "no rows"),
+        ("x\n1,5\n2,5\n0,3\n", "more cells .* --decimal"),
+        ("time,a,b\n0,1,5,2,5\n1,2,5,3,5\n", "more cells .* --decimal"),
         ("time,a,b\n0,1,2\n1,two,3\n", "a is 'two' on line 3"),
         ("1,two,3\n4,5,7\n9,2,1\n", "column 2 is 'two' on line 1"),
         ("time,a,b\n0,1,2\n1,2,3\nTotal,3,5\n", "'Total' on line 4"),
@@ -130,6 +132,8 @@ def test_months_in_any_spelling(read, header, spelling):
         ("date,time,a\n2024-01-31,23:00,1\n2024-02-01,0:00,2\n", {}, "2024-02-01"),
         ("time,a\n1/31/2024 11:00 PM,1\n2/1/2024,2\n", {}, "2024-02-01"),
         ("time,a\n2024-03-31T01:00+01:00,1\n2024-03-31T03:00+02:00,2\n", {}, "2024-03-31 01:00:00"),
+        ("Datum;Zeit;a\n31.01.2024;23:00;1,5\n01.02.2024;00:00;2\n", {}, "2024-02-01"),
+        ("date,hour,a\n2024-01-31,0,1\n2024-01-31,12,1\n2024-02-01,0,2\n", {}, "2024-02-01"),
         ("date,a\n45322,1\n45323,2\n", {}, "2024-02-01"),
         ("date,a\n2023Q4,1\n2024Q1,2\n", {}, "2024-01-01"),
         ("year,a\n1999.96,1\n2000.04,2\n2000.13,2\n", {}, "2000-02-15"),

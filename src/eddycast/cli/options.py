@@ -3,7 +3,7 @@
 import functools
 import inspect
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,6 +37,14 @@ Period = Annotated[str | None, typer.Option(metavar="A:B", help="Use only times 
 Variables = Annotated[
     list[str] | None, typer.Option("--variable", metavar="NAME", help="A variable to use.")
 ]
+Forcing = Annotated[
+    list[str] | None,
+    typer.Option("--forcing", metavar="NAME", help="A known series that drives the state."),
+]
+Forcings = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The forcings' future values, if the start lacks them."),
+]
 Architecture = Annotated[
     str | None, typer.Option(help="local (the default), transformer or linear.")
 ]
@@ -68,18 +76,22 @@ _READING = {
 }
 
 
-def reading(*arguments: str) -> Callable[[Command], Command]:
-    """Give a command the flags that say how to read data, and apply them to these arguments."""
+_SPELLING = ("decimal", "date_format", "calendar", "missing")
+
+
+def reading(*arguments: str, spelled_alike: Sequence[str] = ()) -> Callable[[Command], Command]:
+    """Give a command the flags that say how to read data, and apply them to these arguments.
+
+    Those in `spelled_alike` hold other things, and take only the flags for numbers and dates.
+    """
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_flags(**given: Any) -> None:
             said = {name: flag for name in _READING if (flag := given.pop(name, None)) is not None}
-            for name in arguments:
-                if said and isinstance(given[name], list):
-                    given[name] = [Described(each, Hints(**said)) for each in given[name]]
-                elif said and given[name] is not None:
-                    given[name] = Described(given[name], Hints(**said))
+            spelling = {name: flag for name, flag in said.items() if name in _SPELLING}
+            for names, hints in ((arguments, said), (spelled_alike, spelling)):
+                given |= {name: _described(given[name], Hints(**hints)) for name in names if hints}
             command(**given)
 
         flags = [
@@ -92,6 +104,12 @@ def reading(*arguments: str) -> Callable[[Command], Command]:
         return with_flags
 
     return decorate
+
+
+def _described(files: object, hints: Hints) -> object:
+    if isinstance(files, list):
+        return [Described(each, hints) for each in files]
+    return files and Described(files, hints)
 
 
 def assignments(pairs: list[str] | None) -> dict[str, str]:

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -77,7 +78,7 @@ class Table:
 
     def _number(self, cell: object) -> float:
         if not isinstance(cell, str):
-            return float(cell) if isinstance(cell, int | float) and cell is not True else np.nan
+            return float(cell) if isinstance(cell, Real) and not isinstance(cell, bool) else np.nan
         text = cell.strip().replace("−", "-").lower().replace("d", "e")  # Fortran writes 1.0D+00
         groups = {None: "", ".": ",", ",": "."}[self.decimal]
         if grouped := re.match(rf"[-+]?[1-9]\d{{0,2}}([{groups}\s'’])\d{{3}}(\1\d{{3}})*\b", text):

@@ -19,15 +19,16 @@ from eddycast.data.names import PERHAPS_TIME, TIME, bare, find, split_units
 from eddycast.errors import EddycastError
 
 _PARTS = {
-    "year": ("year", "yr", "yyyy"),
-    "month": ("month", "mon", "mo", "mm"),
-    "day": ("day", "dy", "dd", "date"),
+    "year": ("year", "yr", "yyyy", "jahr", "année", "año"),
+    "month": ("month", "mon", "mo", "mm", "monat", "mois", "mes"),
+    "day": ("day", "dy", "dd", "date", "tag", "jour", "día"),
     "hour": ("hour", "hr", "hh"),
     "minute": ("minute",),
 }
 _DAY_OF_YEAR = ("doy", "day_of_year", "dayofyear")
 _TIME_OF_DAY = r"\d{1,3}:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?"
 _SECONDS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
+_ROWS_JUDGED = 50
 _SPREADSHEET_1970 = 25569
 _REMEDY = "give a number or a date as 2024-01-31, or use --date-format or --calendar"
 _OTHER_FORMATS = ("%m/%Y", "%m.%Y", "%m-%Y", "%b-%Y", "%b %Y", "%B %Y", "%Y-%b", "%Y %b", "%YM%m")
@@ -50,7 +51,7 @@ def find_times(table: Table) -> Times | None:
     calendar += [column for key, column in spelled.items() if key.startswith("decimal_")]
     if asked == NONE:
         return Times(np.empty(0), {}, named) if named else None
-    clocks = [each for each in named if _all_match(frame[each], _TIME_OF_DAY)]
+    clocks = [each for each in named or frame.columns[:3] if _all_match(frame[each], _TIME_OF_DAY)]
     dated = [each for each in named if each not in clocks and _holds_dates(frame[each])]
     if asked is not None:
         chosen = [find(asked, frame.columns, f"column of {table.name}")]
@@ -59,7 +60,15 @@ def find_times(table: Table) -> Times | None:
         called = "+".join(map(str, parts.values()))
         return Times(*_counted(table, dates, clocks), [*calendar, *clocks], called)
     else:
-        chosen = [each for each in named if each not in clocks] or clocks or _unnamed(table)
+        chosen = [each for each in named if each not in clocks]
+        chosen = chosen or (clocks if named else _unnamed(table) or clocks[:1])
+        if (
+            len(chosen) == 1
+            and not clocks
+            and "hour" in parts
+            and frame[chosen[0]].duplicated().any()
+        ):
+            clocks = [parts["hour"]] if dated else []
     if len(chosen) > 1:
         raise EddycastError(
             f"{' and '.join(map(str, chosen))} of {table.name} may each be the time; choose with "
@@ -68,7 +77,7 @@ def find_times(table: Table) -> Times | None:
     if not chosen:
         return None
     times, clock = _read(table, frame[chosen[0]], [each for each in clocks if each != chosen[0]])
-    columns = [*chosen, *named, *(calendar if "year" in parts else ())]
+    columns = [*chosen, *named, *clocks, *(calendar if "year" in parts else ())]
     return Times(times, clock, columns, str(chosen[0] or "the first column"))
 
 
@@ -99,7 +108,7 @@ def _unnamed(table: Table) -> list[Hashable]:
 
 
 def _all_match(cells: pd.Series, pattern: str) -> bool:
-    stages = (cells.dropna()[:20], cells.dropna())
+    stages = (cells.iloc[:rows].dropna() for rows in (_ROWS_JUDGED, None))
     return all(len(some) and as_text(some).str.fullmatch(pattern).all() for some in stages)
 
 
@@ -113,7 +122,7 @@ def _holds_dates(cells: pd.Series) -> bool:
     if _all_match(cells, year + month):  # unless they merely count on, as 200001, 200002 may
         return dated_name and (bare(cells.name) != "time" or np.ptp(pd.to_numeric(cells)) > 88)
     spelled = r"\d+[-/]\d|\d+\.\d+\.\d{4}|\d\d?\.\d\d?\.\d\d$|.*([A-Za-z]{3}|\d-?[QM]\d)"
-    first = [] if cells.dtype.kind in "fiu" else as_text(cells.dropna()[:5])
+    first = [] if cells.dtype.kind in "fiu" else as_text(cells.iloc[:_ROWS_JUDGED].dropna()[:5])
     return any(is_value(cell) and re.match(spelled, cell) and cell != "inf" for cell in first)
 
 
@@ -153,6 +162,8 @@ def _seconds(table: Table, cells: pd.Series) -> np.ndarray:
         return cells.dt.total_seconds().to_numpy()
     if cells.isna().any():
         raise table.fault(cells, cells.isna().to_numpy(), "give each row a time")
+    if cells.dtype.kind in "fiu":  # hours
+        return 3600.0 * cells.to_numpy()
     fields = as_text(cells).str.lower().str.extract(r"(\d+):(\d+):?([\d.]+)? ?([ap])?")
     hours, minutes, seconds = fields[[0, 1, 2]].astype(float).fillna(0).to_numpy().T
     hours = np.where(fields[3].isna(), hours, hours % 12 + 12 * fields[3].isin(["p"]))
@@ -218,7 +229,11 @@ def _from_parts(
 
 
 def _dates(table: Table, cells: pd.Series) -> pd.Series:
-    texts, stated = as_text(cells), table.hints.date_format
+    if not (stated := table.hints.date_format) and re.match(r"\d{4}-\d", str(cells.iloc[0])):
+        with suppress(TypeError, ValueError):  # the usual case, in one pass
+            if (dates := pd.to_datetime(cells, format="ISO8601", utc=True)).notna().all():
+                return dates
+    texts = as_text(cells)
     if stated:
         try:
             readings = [pd.to_datetime(texts, format=stated, utc=True, errors="coerce")]

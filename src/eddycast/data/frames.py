@@ -54,7 +54,10 @@ def member_column(table: Table) -> Hashable | None:
     columns, asked = table.frame.columns, table.hints.member_dimension
     if asked is not None:
         return None if asked == NONE else find(asked, columns, f"column of {table.name}")
-    return next((column for column in columns if bare(column) in MEMBER), None)
+    named = (column for column in columns if bare(column) in MEMBER)
+    return next(
+        (each for each in named if not (table.parsed(table.frame[each]) % 1 > 0).any()), None
+    )
 
 
 def by_number(columns: list[str]) -> dict[int, str] | None:
@@ -144,7 +147,7 @@ def _without_header(table: Table) -> xr.Dataset:
             raise table.fault(frame[0], frame[0].isna().to_numpy(), "give each row a time")
         frame, hints = frame.drop(columns=0), replace(hints, time=NONE, transpose=False)
     table = replace(table, frame=frame)
-    plain = all(dtype.kind in "fiu" for dtype in frame.dtypes)
+    plain = all(dtype.kind in "fiu" for dtype in set(frame.dtypes))
     if plain and not np.isinf(values := frame.to_numpy(float)).any():
         dataset = from_array(values, table.name, hints)
     else:
@@ -223,7 +226,7 @@ def _keys(
     time = shown(times.values[row], times.clock) if times else row
     raise EddycastError(
         f"time {time} stands twice in {table.name}, the second time on line "
-        f"{table.frame.index[row]}; drop the duplicates, or name the column of separate runs with "
+        f"{table.frame.index[row]}; drop the duplicates, or name a column with --time or "
         "--member-dimension"
     )
 
@@ -231,8 +234,9 @@ def _keys(
 def _variable_names(columns: list[Hashable]) -> dict[str, tuple[Hashable, str]]:
     """Each column and its units, by its name without them, unless that would confuse two."""
     split = [split_units(column) for column in columns]
-    if len({name for name, _ in split} - {"time", "member"}) < len(columns):
+    if len({name for name, _ in split}) < len(columns):
         split = [(str(column), "") for column in columns]
+    split = [(f"other_{name}" if name in ("time", "member") else name, u) for name, u in split]
     return {name: (column, units) for (name, units), column in zip(split, columns, strict=True)}
 
 

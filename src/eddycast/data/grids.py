@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from eddycast.data.clock import shown
@@ -38,6 +39,8 @@ def in_order(
     }
     points = {}
     for dimension in grid:
+        if isinstance(dataset.indexes.get(dimension), pd.MultiIndex):
+            raise EddycastError(f"{dimension} of {name} is stacked; unstack it")
         dataset = dataset.assign_coords({dimension: _as_numbers(dataset[dimension])})
         dataset, order = ascending(dataset, dimension, name)
         if order is not None:

@@ -74,7 +74,7 @@ def axis_rank(name: Hashable, axis: xr.Variable) -> int:
 
 
 def describes_others(dataset: xr.Dataset) -> Collection[str]:
-    """The variables that say where or how well the others were measured."""
+    """The variables that say when, where or how well the others were measured."""
     named = {
         name
         for each in dataset.variables.values()
@@ -86,6 +86,7 @@ def describes_others(dataset: xr.Dataset) -> Collection[str]:
         attributes, about = dataset.variables[name].attrs, _ABOUT_ANOTHER.fullmatch(bare(name))
         if (
             _BOOKKEEPING.fullmatch(bare(name))
+            or bare(name) in PERHAPS_TIME - {"t", "lead"}
             or (about and about[1] in spellings)
             or _NOT_A_STATE.fullmatch(str(attributes.get("standard_name")))
             or attributes.keys() & {"flag_values", "flag_masks", "flag_meanings", "cf_role"}

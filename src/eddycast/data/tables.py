@@ -5,16 +5,17 @@ import io
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
-from statistics import median_high
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
 
 from eddycast.data.cells import MISSING, Table, decimal_mark, is_value, is_word
+from eddycast.data.headers import CELLS_JUDGED, Row, find_header, lies_on_its_side
 from eddycast.data.hints import Hints
 from eddycast.data.limits import MOST_TABLE_BYTES, require_room
 from eddycast.data.names import TIME, bare
@@ -22,20 +23,9 @@ from eddycast.errors import EddycastError
 
 _DELIMITERS, _SPACES = "\t;|,", " "
 _COMMENT = re.compile(r'^"?#(?!N/A\b|[A-Z/0]+[!?]|#{3,}[,;\t|]).*', re.MULTILINE)  # not #DIV/0!
-_HEAD_LINES, _HEAD_CHARACTERS, _CELLS_JUDGED, _LONGEST_LINE = 200, 2**20, 40, 2**26
-_UNIT = re.compile(
-    r"[(\[].*|\S+/\S+|.*\w\^?-\d|[kcm]?[mgsWV]|[hk]?Pa|°\w?|deg\w*|[K%1-]|pp[mb]v?|days?|hours?"
-)
+_HEAD_LINES, _HEAD_CHARACTERS, _LONGEST_LINE = 200, 2**17, 2**26
+_WIDE = 1000
 _GAPS = sorted({spelling for word in MISSING for spelling in (word, word.upper())} | {"NaN"})
-
-
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return len(self.cells) - self.cells.count("")
 
 
 def read_table(path: Path, hints: Hints) -> Table:
@@ -53,35 +43,37 @@ def read_table(path: Path, hints: Hints) -> Table:
 def _read(file: TextIO, name: str, hints: Hints) -> Table:
     lines, comment = _head(file, name)
     delimiter = _delimiter([*lines.values()], hints)
-    rows = [_Row(number, _split(line, delimiter)) for number, line in lines.items()]
+    rows = [Row(number, _split(line, delimiter)) for number, line in lines.items()]
     if not (rows := [row for row in rows if row.filled]):
         raise EddycastError(f"{name} is empty; give a table of numbers")
-    header, body = _header(rows, hints)
-    if hints.transpose or (hints.transpose is None and _lies_on_its_side(header, body)):
-        file.seek(0)
-        turned = _transposed(file, delimiter, (header or body[0]).line)
+    header, body = find_header(rows, hints)
+    labelled = header is not None or any(is_word(row.cells[0]) for row in body)
+    if (hints.transpose and labelled) or (
+        hints.transpose is None and lies_on_its_side(header, body)
+    ):
+        turned = _transposed(_from_line(file, (header or body[0]).line), delimiter)
         return _read(turned, name, replace(hints, transpose=False))
     if not body:
         raise EddycastError(f"{name} has no rows of numbers; give a table of them")
     if header is None and comment.line < body[0].line:  # as NumPy writes a header
-        named = _Row(comment.line, _split(comment.cells[0], delimiter))
+        named = Row(comment.line, _split(comment.cells[0], delimiter))
         if named.filled == max(row.filled for row in body) > 1 and all(map(is_word, named.cells)):
             header = named
-    sample = (cell for row in body for cell in row.cells[:_CELLS_JUDGED])
+    sample = (cell for row in body for cell in row.cells[:CELLS_JUDGED])
     decimal = hints.decimal or decimal_mark(sample, delimiter, name)
     frame = _body(file, name, header, body, delimiter, decimal, as_text=bool(hints.date_format))
     return Table(name, frame if header is None else _named(frame, header, name), hints, decimal)
 
 
-def _head(file: TextIO, name: str) -> tuple[dict[int, str], _Row]:
+def _head(file: TextIO, name: str) -> tuple[dict[int, str], Row]:
     """The first lines that say anything, by number, and the last comment among them."""
     lines: dict[int, str] = {}
-    comment, size = _Row(0, [""]), 0
+    comment, size = Row(0, [""]), 0
     for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
         if "\0" in line or len(line) == _LONGEST_LINE:
             raise EddycastError(f"{name} is not a table in UTF-8; save it as CSV in UTF-8")
         if _COMMENT.match(line) and not re.match(r"#[,;\t|]\w", line):  # a column named #
-            comment = _Row(number, [line.lstrip("# ")])
+            comment = Row(number, [line.lstrip("# ")])
         elif line.strip():
             lines[number], size = line, size + len(line)
         if len(lines) == _HEAD_LINES or (size > _HEAD_CHARACTERS and len(lines) > 4):
@@ -112,82 +104,8 @@ def _delimiter(lines: list[str], hints: Hints) -> str:
     return _SPACES if 2 * sum(len(line.split()) > 1 for line in lines) > len(lines) else "\t"
 
 
-def _header(rows: list[_Row], hints: Hints) -> tuple[_Row | None, list[_Row]]:
-    """The row of names, with the units from a row under it, and the rows of data."""
-    later = rows[len(rows) // 2 :]
-    width = median_high(row.filled for row in later)
-    columns = zip_longest(*(row.cells[:_CELLS_JUDGED] for row in later), fillvalue="")
-    numeric = [
-        position
-        for position, cells in enumerate(columns)
-        if sum(map(is_value, cells)) >= max(sum(map(is_word, cells)), 1)
-    ]
-    names: list[_Row] = []
-    for position, row in enumerate(rows):
-        cells = [row.cells[each] for each in numeric if each < len(row.cells)]
-        words, values = sum(map(is_word, cells)), sum(map(is_value, cells))
-        full, timed = row.filled >= max(width - 1, min(width, 2)), _names_time(row, hints)
-        if names and _names_time(names[-1], hints) and not values and words and not timed:
-            return _with_units(names[-1], row), rows[position + 1 :]
-        if full and (words > values or (timed and width > 2) or _counts(row, rows[position + 1 :])):
-            if names and not timed and (_names_time(names[-1], hints) or not words):
-                return names[-1], rows[position:]
-            names.append(row)
-        elif values and (names or (2 * values > len(numeric) and not words)):
-            break
-    else:
-        return (names[-1] if names else None), []
-    if len(names) > 1 and _are_units(names[-1]) and not _names_time(names[-1], hints):
-        return _with_units(*names[-2:]), rows[position:]
-    if not names:  # a first row with a fault is no title
-        position = next(at for at, row in enumerate(rows) if at == position or row.filled >= width)
-    return (names[-1] if names else None), rows[position:]
-
-
-def _names_time(row: _Row, hints: Hints) -> bool:
-    return any(bare(cell) in (*TIME, bare(hints.time or "time")) for cell in row.cells[:500])
-
-
-def _counts(row: _Row, later: list[_Row]) -> bool:
-    """Whether it holds the positions of the columns: 0, 1, 2, or a word and ordered numbers."""
-    if not later or len(row.cells) < 2:
-        return False
-    counting = [str(number) for number in range(len(row.cells) + 1)]
-    if row.cells in (counting[:-1], counting[1:]):
-        return len(row.cells) > 2 and not all(cell.isdigit() for cell in later[0].cells)
-    if is_value(row.cells[0]) or not all(is_value(each.cells[0]) for each in later[:20]):
-        return False
-    steps = np.diff(pd.to_numeric(row.cells[1:], errors="coerce"))
-    ordered = len(steps) > 1 and ((steps > 0).all() or (steps < 0).all())
-    return bool(ordered) or row.cells == ["", *counting[:-2]]
-
-
-def _are_units(row: _Row) -> bool:
-    cells = [cell for cell in row.cells if cell]
-    known = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
-    return len(set(cells)) < len(cells) or 2 * known > len(cells)
-
-
-def _with_units(names: _Row, units: _Row) -> _Row:
-    if names.filled > 1 and units.filled == 1 and units.cells[0]:  # a remark
-        return _Row(units.line, names.cells)
-    pairs = zip_longest(names.cells, (cell.strip("()[]") for cell in units.cells), fillvalue="")
-    return _Row(units.line, [f"{name} [{unit}]" if name and unit else name for name, unit in pairs])
-
-
-def _lies_on_its_side(header: _Row | None, body: list[_Row]) -> bool:
-    return (
-        header is not None
-        and bare(header.cells[0]) in TIME
-        and len(header.cells) > 2
-        and all(map(is_value, header.cells[1:_CELLS_JUDGED]))
-        and all(is_word(row.cells[0]) for row in body)
-    )
-
-
-def _transposed(file: TextIO, delimiter: str, first_line: int) -> TextIO:
-    lines = (line for number, line in enumerate(file, 1) if number >= first_line)
-    rows = [_split(line, delimiter) for line in lines if not _COMMENT.match(line)]
+def _transposed(file: TextIO, delimiter: str) -> TextIO:
+    rows = [_split(line, delimiter) for line in file if not _COMMENT.match(line)]
     turned = io.StringIO()
     columns = zip_longest(*filter(any, rows), fillvalue="")
     writer = csv.writer(turned, delimiter=delimiter.strip(_SPACES) or "\t", lineterminator="\n")
@@ -199,22 +117,12 @@ def _transposed(file: TextIO, delimiter: str, first_line: int) -> TextIO:
 class _Uncommented:
     """The rest of a file for pandas, with comments as empty lines."""
 
-    def __init__(self, file: TextIO, delimiter: str) -> None:
-        self._file, self._bare = file, re.compile(rf"^[{delimiter}\"]+$", re.MULTILINE)
-        self.unended, self.lines = "", 0
-        self.without_cells: list[int] = []
-        """The lines, from 0, that hold delimiters and nothing else."""
-        self._signs = (f"\n{delimiter * 2}", f"{delimiter}\n", '\n""')
+    def __init__(self, file: TextIO) -> None:
+        self._file, self.unended = file, ""
 
     def read(self, size: int = -1) -> str:
         text = self._file.read(size) + self._file.readline()
         text = _COMMENT.sub("", text) if "#" in text else text
-        if any(sign in text for sign in self._signs):
-            counted, line = 0, self.lines
-            for match in self._bare.finditer(text):
-                line, counted = line + text.count("\n", counted, match.start()), match.start()
-                self.without_cells.append(line)
-        self.lines += text.count("\n")
         if text:
             self.unended = text.rpartition("\n")[2]
         return text
@@ -223,20 +131,31 @@ class _Uncommented:
         return iter(self.read, "")
 
 
+def _from_line(file: TextIO, line: int) -> TextIO:
+    file.seek(0)
+    for _ in range(line - 1):
+        file.readline()
+    return file
+
+
 def _body(
     file: TextIO,
     name: str,
-    header: _Row | None,
-    body: list[_Row],
+    header: Row | None,
+    body: list[Row],
     delimiter: str,
     decimal: str | None,
     as_text: bool,
 ) -> pd.DataFrame:
     first, width = body[0].line, max(len(row.cells) for row in (header or body[0], *body))
-    file.seek(0)
-    for _ in range(first - 1):
-        file.readline()
-    rest, spaced = _Uncommented(file, delimiter), delimiter == _SPACES
+    spaced = delimiter == _SPACES
+    if header is None and width > _WIDE and decimal != ",":
+        with suppress(ValueError):  # pandas is slow on so many columns, but names any fault
+            plain = np.loadtxt(
+                _from_line(file, first), delimiter=None if spaced else delimiter, ndmin=2
+            )
+            return pd.DataFrame(plain, range(first, first + len(plain)), copy=False)
+    rest = _Uncommented(_from_line(file, first))
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
@@ -268,10 +187,12 @@ def _body(
             f"line {frame.index[rows[short.argmax()]]} of {name} has fewer cells than the others; "
             "write nan for a missing one, or save the table as CSV"
         )
-    if len(rows) and not (header and any(bare(cell) in TIME for cell in header.cells)):
+    skips = len(rows) and rows[-1] >= len(rows)
+    if skips and not (header and any(bare(cell) in TIME for cell in header.cells)):
         # With no times to show a gap, a row of empty cells is a missing snapshot.
-        gaps = np.arange(len(frame)) if width == 1 else np.array(rest.without_cells, int)
-        rows = np.union1d(rows, gaps[gaps < rows[-1]]) if len(gaps) else rows
+        lines = enumerate(islice(_from_line(file, first), rows[-1]))
+        blank = (at for at, line in lines if (width == 1 or line.strip(" \n")) and "#" not in line)
+        rows = np.union1d(rows, np.fromiter(blank, int))
     columns = len(header.cells) if header else np.flatnonzero(present.any(axis=0))[-1] + 1
     if (beyond := present[rows, columns:].any(axis=1)).any():
         raise _too_many_cells(frame.index[rows[beyond.argmax()]], name)
@@ -292,7 +213,7 @@ def _too_many_cells(line: int, name: str) -> EddycastError:
     )
 
 
-def _named(frame: pd.DataFrame, header: _Row, name: str) -> pd.DataFrame:
+def _named(frame: pd.DataFrame, header: Row, name: str) -> pd.DataFrame:
     """Only the first column may stay without a name, as pandas and R write their index."""
     kept = [at for at, cell in enumerate(header.cells) if cell or frame[at].notna().any()]
     names = [header.cells[at] or (f"column_{at + 1}" if at else "") for at in kept]

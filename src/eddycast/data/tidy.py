@@ -2,13 +2,16 @@
 
 import warnings
 from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from eddycast.data import names
-from eddycast.data.cells import numeric_marks
+from eddycast.data.cells import Table, numeric_marks
 from eddycast.data.clock import calendar_of, is_dated
+from eddycast.data.dates import find_times
 from eddycast.data.hints import NONE, Hints, named_numbers
 from eddycast.data.times import SPACING_TOLERANCE
 from eddycast.errors import EddycastError
@@ -154,7 +157,10 @@ def _with_numeric_time(dataset: xr.Dataset, name: str, hints: Hints) -> xr.Datas
     time = dataset["time"].variable.to_base_variable()
     if time.dtype.kind in "mM" and time.isnull().any():
         raise EddycastError(f"a time of {name} is missing (NaT); drop that snapshot")
-    if time.dtype.kind not in "fiu":
+    if _is_spelled(time):
+        time = _from_spelling(dataset.indexes["time"], name, hints)
+        dataset.encoding = dataset.encoding | {"any_unit": True}
+    elif time.dtype.kind not in "fiu":
         if "units" not in time.encoding:
             dataset.encoding = dataset.encoding | {"any_unit": True}
         time.encoding = {
@@ -171,6 +177,24 @@ def _with_numeric_time(dataset: xr.Dataset, name: str, hints: Hints) -> xr.Datas
                 "--calendar, or give standard, noleap, all_leap, 360_day or julian"
             )
     return dataset.assign_coords(time=time)
+
+
+def _is_spelled(time: xr.Variable) -> bool:
+    """As a table's times may be: text, pandas' own types, or numbers such as 20240131."""
+    if time.ndim != 1 or not time.size:
+        return False
+    if not isinstance(time.dtype, np.dtype):
+        return True
+    first = time[0].to_numpy().item()
+    compact = time.dtype.kind in "iu" and "units" not in time.attrs and 16e6 < first < 23e6
+    return compact or isinstance(first, str)
+
+
+def _from_spelling(index: pd.Index, name: str, hints: Hints) -> xr.Variable:
+    frame = pd.DataFrame({"time": index}, pd.RangeIndex(1, len(index) + 1))
+    times = find_times(Table(name, frame, replace(hints, time="time")))
+    assert times is not None
+    return xr.Variable("time", times.values, times.clock)
 
 
 def _with_parameters(dataset: xr.Dataset, name: str, hints: Hints) -> xr.Dataset:

@@ -1,10 +1,9 @@
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from eddycast.cli import options
+from eddycast.cli import options, results
 
 _METHODS = (
     "kalman-, extended- or unscented- with filter or smoother; enkf, etkf, letkf, "
@@ -12,9 +11,11 @@ _METHODS = (
 )
 
 
-@options.reading("observations")
+@options.reading("observations", spelled_alike=["truth"])
 def assimilate(
-    observations: Annotated[Path, typer.Argument(help="A NetCDF or CSV file.")],
+    observations: Annotated[
+        Path, typer.Argument(help="A file of observations: an array or a table.")
+    ],
     model: Annotated[Path, typer.Option(help="A model file in TOML, or what `learn` wrote.")],
     out: options.Out,
     method: Annotated[str | None, typer.Option(metavar="NAME", help=_METHODS)] = None,
@@ -47,9 +48,7 @@ def assimilate(
     ] = 0.0,
     truth: Annotated[Path | None, typer.Option(help="True states to score against.")] = None,
     start: Annotated[Path | None, typer.Option(help="An earlier result to go on from.")] = None,
-    plot: Annotated[
-        Path | None, typer.Option(help="Also draw the result, as a .png or .pdf.")
-    ] = None,
+    plot: results.Plot = None,
     variables: options.Variables = None,
     period: options.Period = None,
     seed: options.Seed = None,
@@ -58,10 +57,8 @@ def assimilate(
 ) -> None:
     """Estimate the state, and its uncertainty, from noisy and gappy observations."""
     from eddycast.api.assimilate import assimilate
-    from eddycast.data.atomic import require_writable
 
-    if plot is not None:
-        require_writable(plot, overwrite)
+    results.require_plot(plot, overwrite)
     result = assimilate(
         observations,
         model,
@@ -84,8 +81,4 @@ def assimilate(
         out=out,
         overwrite=overwrite,
     )
-    if plot is not None:
-        from eddycast.api.plot import plot as draw
-
-        draw(result, out=plot, overwrite=overwrite)
-    options.print_summary({"file": str(out)} | json.loads(result.attrs["summary"]), as_json)
+    results.report(result, out, plot, overwrite, as_json)

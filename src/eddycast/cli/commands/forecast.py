@@ -6,7 +6,7 @@ import typer
 from eddycast.cli import clusters, options
 
 
-@options.reading("start")
+@options.reading("start", spelled_alike=["forcings"])
 def forecast(
     model: Annotated[
         str, typer.Argument(help="`jets`, an emulator, a model in TOML, or what `learn` wrote.")
@@ -25,6 +25,7 @@ def forecast(
         str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own step, for a model file.")
     ] = None,
     settings: options.Set = None,
+    forcings: options.Forcings = None,
     member: options.Member = None,
     at: options.At = None,
     period: options.Period = None,
@@ -46,6 +47,7 @@ def forecast(
         members=members,
         system=system,
         settings=options.assignments(settings),
+        forcings=forcings,
         member=member,
         at=at,
         period=period,

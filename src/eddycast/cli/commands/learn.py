@@ -8,9 +8,11 @@ from eddycast.cli import options
 _UNKNOWN = "Of transition, emission, Q and R; or none. By default, what the model leaves unsaid."
 
 
-@options.reading("observations", "validation")
+@options.reading("observations", "validation", spelled_alike=["truth"])
 def learn(
-    observations: Annotated[Path, typer.Argument(help="A NetCDF or CSV file.")],
+    observations: Annotated[
+        Path, typer.Argument(help="A file of observations: an array or a table.")
+    ],
     model: Annotated[Path, typer.Option(help="A model file in TOML.")],
     out: options.Out,
     unknown: Annotated[str | None, typer.Option(metavar="PARTS", help=_UNKNOWN)] = None,

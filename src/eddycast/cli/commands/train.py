@@ -17,6 +17,7 @@ def train(
     minutes: Annotated[float | None, typer.Option(help="Time to take, on the clock.")] = None,
     updates: Annotated[int | None, typer.Option(help="Updates to make; repeats exactly.")] = None,
     variables: options.Variables = None,
+    forcings: options.Forcing = None,
     period: options.Period = None,
     settings: Annotated[
         list[str] | None,
@@ -36,6 +37,7 @@ def train(
         minutes=minutes,
         updates=updates,
         variables=variables or (),
+        forcings=forcings or (),
         period=period,
         settings=options.assignments(settings),
         seed=seed,
@@ -45,6 +47,7 @@ def train(
     summary: dict[str, Any] = {"out": str(out), **model.describe()}
     if not as_json:
         del summary["settings"]
-        for detail in ("checks", "from", "stretch_fingerprints"):
+        for detail in ("checks", "from", "stretch_fingerprints", "census", "baselines"):
             summary["training"].pop(detail, None)
+        summary["comparison"] = summary["training"].pop("comparison", None)
     options.print_summary(summary, as_json)

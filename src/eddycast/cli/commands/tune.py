@@ -18,6 +18,7 @@ def tune(
     minutes: Annotated[float | None, typer.Option(help="For each trial; by default 1.")] = None,
     updates: Annotated[int | None, typer.Option(help="For each trial; repeats exactly.")] = None,
     variables: options.Variables = None,
+    forcings: options.Forcing = None,
     period: options.Period = None,
     settings: Annotated[
         list[str] | None,
@@ -39,6 +40,7 @@ def tune(
         minutes=minutes,
         updates=updates,
         variables=variables or (),
+        forcings=forcings or (),
         period=period,
         settings=options.assignments(settings),
         seed=seed,
