@@ -23,9 +23,13 @@ def saving_on_signals(save: Callable[[], None]) -> Iterator[Callable[[], None]]:
         for number, handler in usual.items():
             signal.signal(number, handler)
 
+    def note(number: int, _: object) -> None:
+        held.append(number)
+        release()
+
     def hold() -> None:
         for number in usual:
-            signal.signal(number, lambda number, _: (held.append(number), release()))
+            signal.signal(number, note)
 
     def safe_point() -> None:
         if held:

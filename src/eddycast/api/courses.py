@@ -9,6 +9,7 @@ import numpy as np
 
 from eddycast.api.ensembles import Choice, Plan, Runs, model_runs, system_runs
 from eddycast.assimilation.sources import ModelSource
+from eddycast.data.netcdf import Source
 from eddycast.data.starts import Start
 from eddycast.emulators.interface import Emulator
 from eddycast.errors import EddycastError
@@ -31,11 +32,15 @@ def runs_of(
     settings: Mapping[str, Given] | None,
     system: Function | None = None,
     nearest: bool = False,
+    forcings: Source | None = None,
+    horizon: int | None = None,
 ) -> Runs:
     if not is_system(source):
-        return model_runs(source, choice, members, settings, system, nearest)  # type: ignore[arg-type]
+        return model_runs(source, choice, members, settings, system, nearest, forcings, horizon)  # type: ignore[arg-type]
     if system is not None:
         raise EddycastError("--system goes with a model file in TOML; drop it, or give one")
+    if forcings is not None:
+        raise EddycastError("a system has no forcings; drop --forcings")
     return system_runs(source, choice, members, settings)  # type: ignore[arg-type]
 
 

@@ -35,7 +35,9 @@ def list_events(
     path = None if out is None else require_writable(out, overwrite)
 
     def open_for(definition: Definition | None) -> Labelled:
-        file = label(source, [*filter(None, [definition and definition.variable])], period)
+        file = label(
+            source, [definition.variable] if definition and definition.variable else (), period
+        )
         rows = Start.choose(file, member, None).rows
         return replace(file, dataset=file.dataset.isel(member=rows, missing_dims="ignore"))
 
@@ -44,7 +46,7 @@ def list_events(
         raise EddycastError("no event is given; give --event, --above or --below")
     first_member = 0 if member is None else Start.choose(label(source), member, None).members[0]
     scene, tables, rates = scene_of(file), [], {}
-    rivals = rival and track(other := open_for(rival), rival, scene_of(other))
+    rivals = track(other := open_for(rival), rival, scene_of(other)) if rival else None
     for definition in [target] if target else [Definition(kind) for kind in KINDS]:
         found = track(file, definition, scene)
         chosen = after_rival(found, rivals) if rivals else found.happened
@@ -63,7 +65,7 @@ def list_events(
         rates[found.event.name] = _rate(chosen.sum(axis=1), found.watched.sum(axis=1))
 
     settings = {"file": file.name, "variables": file.layout.names, "period": period}
-    settings["before"] = rivals and rivals.event.name
+    settings["before"] = rivals.event.name if rivals else None
     result = xr.concat(tables, "event", data_vars="all").sortby(["run", "snapshot"])
     result = result.assign(
         rate=("of", [each["rate"] for each in rates.values()], {"units": "per step"}),

@@ -24,7 +24,7 @@ from eddycast.api.models import load_model
 from eddycast.data.atomic import PathLike
 from eddycast.data.fingerprint import fingerprint
 from eddycast.data.jobs import Arrays, Piece, complete
-from eddycast.data.netcdf import provenance
+from eddycast.data.netcdf import Source, provenance
 from eddycast.data.shards import Shard
 from eddycast.emulators.interface import Emulator
 from eddycast.emulators.parameters import parameters_for
@@ -70,6 +70,7 @@ class Question:
         repeats: int | None,
         settings: Mapping[str, Given] | None,
         system: Function | None,
+        forcings: Source | None,
     ) -> Self:
         if (method := method.strip().lower()) not in _METHODS:
             raise unknown_name("method", method, _METHODS)
@@ -82,7 +83,10 @@ class Question:
         if not sources:
             raise EddycastError("no model is given; name one")
         names = [name_of_model(each) for each in sources]
-        runs = [runs_of(each, choice, members, settings, system) for each in sources]
+        runs = [
+            runs_of(each, choice, members, settings, system, forcings=forcings, horizon=steps)
+            for each in sources
+        ]
         if any(each.job["start"] is None for each in runs):
             raise EddycastError(
                 "a system needs a state to set out from; give one of its runs as --start"

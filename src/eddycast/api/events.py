@@ -44,6 +44,7 @@ def events(
     score: "Function | PathLike | Emulator | None" = None,
     repeats: int | None = None,
     system: Function | None = None,
+    forcings: Source | None = None,
     settings: Mapping[str, Given] | None = None,
     member: int | None = None,
     at: int | str | None = None,
@@ -73,7 +74,7 @@ def events(
         score: For splitting: your own function of a snapshot, which rises towards the event; or
             an emulator, whose forecast then ranks a solver's members.
         repeats: The independent estimates that splitting takes its interval from; 10 by default.
-        shard, scheduler: As for `forecast`.
+        forcings, shard, scheduler: As for `forecast`.
         out: The NetCDF file to write. The same call resumes after a kill.
     """
     arguments = dict(locals())
@@ -96,6 +97,7 @@ def events(
         raise EddycastError("no event is given; give --event, --above or --below")
     require_count("steps", steps, most=MOST_STEPS)
     require_apart(out, start)
+    require_apart(out, forcings)
     share = Shard.read(shard, seed)
     question = Question.ask(
         sources,  # type: ignore[arg-type]
@@ -108,6 +110,7 @@ def events(
         repeats=repeats,
         settings=settings,
         system=system,
+        forcings=forcings,
     )
     if scheduler is not None:
         result = on_cluster(events, arguments, question.job, question.pieces)

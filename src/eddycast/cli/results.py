@@ -12,6 +12,8 @@ from eddycast.errors import EddycastError
 if TYPE_CHECKING:
     import xarray as xr
 
+_SHOWN = (("seed", int), ("shard", str))
+
 Plot = Annotated[Path | None, typer.Option(help="Also draw the result in this .png, .pdf or .svg.")]
 
 
@@ -32,15 +34,6 @@ def report(
         from eddycast.api.plot import plot as draw
 
         draw(result, out=plot, overwrite=overwrite)
-    about = {
-        "file": out and str(out),
-        "seed": result.attrs.get("seed"),
-        "shard": result.attrs.get("shard"),
-    }
-    about = {
-        name: value.item() if hasattr(value, "item") else value for name, value in about.items()
-    }  # type: ignore[union-attr]
-    summary = json.loads(result.attrs.get("summary", "{}"))
-    print_summary(
-        {name: value for name, value in about.items() if value is not None} | summary, as_json
-    )
+    about: dict[str, object] = {"file": str(out)} if out else {}
+    about |= {name: as_type(result.attrs[name]) for name, as_type in _SHOWN if name in result.attrs}
+    print_summary(about | json.loads(result.attrs.get("summary", "{}")), as_json)

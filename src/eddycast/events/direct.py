@@ -14,7 +14,8 @@ def first_passages(course: Course, members: range, tick: Tick) -> Arrays:
     """Each member's last step, whether the event or its rival ended it, and where."""
     last = np.zeros(len(members), np.int32)
     happened, rivalled = np.zeros((2, len(members)), bool)
-    rows, memory, outputs = [], [], []
+    rows: list[np.ndarray] = []
+    memory, outputs = [], []
     for leg in course.walk(course.set_out(np.array(members))):
         at, times = np.nonzero(leg.ended)
         last[leg.rows[at]] = leg.steps[at, times]

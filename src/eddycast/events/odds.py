@@ -31,10 +31,7 @@ def conclude_odds(raw: xr.Dataset) -> xr.Dataset:
         case_cdf_interval=(("model", "case", "step", "end"), interval),
     )
     if direct:
-        events, exposure = (
-            np.isfinite(raw["event_step"]).sum("member"),
-            raw["last_step"].sum("member"),
-        )
+        events, exposure = raw["event_step"].count("member"), raw["last_step"].sum("member")
         rates = poisson_interval(events.to_numpy(), exposure.to_numpy())
         rate, ends = float((events / exposure).mean()), [rates[:, 0].min(), rates[:, 1].max()]
     else:  # a rate that would give these odds, if it were steady

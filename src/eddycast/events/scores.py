@@ -71,10 +71,10 @@ class Reach(Score):
         lags = np.unique(np.geomspace(1, max(course.steps - 1, 1), _PILOT_LAGS).round().astype(int))
         moves = [(paths[:, lag:] - paths[:, :-lag]).ravel() for lag in lags]
         squares = [np.nansum(each**2) / max(np.isfinite(each).sum(), 1) for each in moves]
-        if not (squares := np.maximum.accumulate(squares))[0] > 0:
+        if not squares[0] > 0:
             return self
         left = course.steps - np.arange(course.steps + 1)
-        return replace(self, reaches=np.sqrt(np.interp(left, lags, squares)))
+        return replace(self, reaches=np.sqrt(np.interp(left, lags, np.maximum.accumulate(squares))))
 
     def __call__(self, leg: Leg, recent: Recent) -> Scores:
         closeness = self._closeness(leg)
@@ -145,10 +145,10 @@ class Forecast(Score):
             closeness = np.where(ahead.happened, 0, np.minimum(closeness, 0))
             best = np.where(ahead.live, closeness, -np.inf).max(axis=1)
             nearest[ahead.rows] = np.maximum(nearest[ahead.rows], best)
-        nearest = nearest.reshape(len(at), _FORECAST_MEMBERS)
-        scores[at, times] = nearest.mean(axis=1) / np.maximum(nearest.std(axis=1), 1e-30)
+        each = nearest.reshape(len(at), _FORECAST_MEMBERS)
+        scores[at, times] = each.mean(axis=1) / np.maximum(each.std(axis=1), 1e-30)
         return scores
 
 
 def seen_in(leg: Leg, origin: np.ndarray) -> Float[np.ndarray, "walker time variable *grid"]:
-    return by_member(leg.outputs.seen, leg.steps.shape[1])[: len(leg.rows)] + origin
+    return np.asarray(by_member(leg.outputs.seen, leg.steps.shape[1]))[: len(leg.rows)] + origin

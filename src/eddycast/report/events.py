@@ -59,7 +59,8 @@ def _curves(result: xr.Dataset) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
 
 def draw_cdf(axes: Axes, cdf: np.ndarray, interval: np.ndarray, label: str, colour: str) -> None:
     steps, shown = np.arange(1, len(cdf) + 1), slice(None, None, -(-len(cdf) // _MOST_TIMES))
-    axes.fill_between(steps[shown], *interval[shown].T, color=colour, alpha=0.18, lw=0, step="post")
+    low, high = interval[shown].T
+    axes.fill_between(steps[shown], low, high, color=colour, alpha=0.18, lw=0, step="post")
     axes.step(steps[shown], cdf[shown], where="post", color=colour, lw=1.4, label=text(label))
 
 

@@ -65,10 +65,8 @@ class Stages:
 
     def simulate(self, name: str, beta: Given, members: int, steps: int) -> Path:
         settings = {"n": self.size.n, "beta": beta}
-        sizes = {"members": members, "steps": steps, "spin_up": self.size.spin_up}
-        return self.make(
-            f"{name}.nc", partial(eddycast.simulate, "beta-plane", settings=settings, **sizes)
-        )  # type: ignore[arg-type]
+        run = partial(eddycast.simulate, "beta-plane", settings=settings, spin_up=self.size.spin_up)
+        return self.make(f"{name}.nc", partial(run, members=members, steps=steps))
 
     def train(
         self,

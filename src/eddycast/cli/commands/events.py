@@ -16,7 +16,7 @@ def _level(words: str) -> typer.models.OptionInfo:
     return typer.Option(metavar="NAME=VALUE", help=words)
 
 
-@options.reading("source", "start")
+@options.reading("source", "start", spelled_alike=["forcings"])
 def events(
     source: Annotated[
         list[str], typer.Argument(help="Models or a system; or data, to list its events.")
@@ -49,6 +49,7 @@ def events(
     system: Annotated[
         str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own step, for a model file.")
     ] = None,
+    forcings: options.Forcings = None,
     settings: options.Set = None,
     member: options.Member = None,
     at: options.At = None,
@@ -81,6 +82,7 @@ def events(
         score=score,
         repeats=repeats,
         system=system,
+        forcings=forcings,
         settings=options.assignments(settings) or None,
         member=member,
         at=at,
