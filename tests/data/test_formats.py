@@ -157,6 +157,14 @@ def test_axes_without_known_roles_are_matched_by_name():
     assert_array_equal(turned.values(), label(data).values())
 
 
+def test_what_was_read_can_be_saved_again():
+    data = tidy().where(tidy().lat < 5, -5.0)
+    data["u"].attrs["missing_value"] = -5.0
+    data.to_netcdf("marked.nc")
+    read("marked.nc").to_netcdf("again.nc")
+    assert np.isnan(label("again.nc").values()).mean() == pytest.approx(1 / 3)
+
+
 def test_an_undeclared_mark_is_a_gap():
     data = tidy()
     data["u"][0, 3, 1, 1] = -9999
@@ -180,7 +188,7 @@ def test_a_file_a_year_is_one_run(yearly):
         require_apart("u_2001.nc", yearly)
     with pytest.raises(EddycastError, match="is an input too"):
         require_apart("u_2001.nc", run)
-    field = read(yearly)["u"]
+    field = read(yearly).copy(deep=True)["u"]
 
     @given(
         st.slices(24).filter(lambda rows: range(24)[rows]),

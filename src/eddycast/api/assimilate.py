@@ -237,7 +237,7 @@ def _findings(
         fit = diagnostics.Fit.of(posterior, observations)
         result["diverged"], notes = (
             (("member", "time"), fit.lost),
-            fit.warnings(result["time"].data),
+            fit.warnings(result["time"].data, result["time"].attrs),
         )
         summary |= {
             "rejected": present.sum() - innovations.used.sum(),

@@ -9,6 +9,7 @@ from jaxtyping import Bool
 
 from eddycast.assimilation.observations import Observations
 from eddycast.assimilation.posterior import Posterior
+from eddycast.data.clock import Clock, shown
 from eddycast.errors import EddycastError
 
 _NINETY = 1.6448536
@@ -86,13 +87,14 @@ class Fit(NamedTuple):
         white = abs(self.autocorrelation) < _MOST_CORRELATION
         return white and not self.contradicts_noise and not self.lost.any()
 
-    def warnings(self, times: np.ndarray) -> list[str]:
+    def warnings(self, times: np.ndarray, clock: Clock) -> list[str]:
         remedy = "check the model, or try --estimate Q,R, more --members, --inflation or letkf"
         if self.lost.any():
             member, row = np.argwhere(self.lost)[0]
             return [
                 f"the filter diverged: at {self.lost.mean():.1%} of the times, first at "
-                f"{times[row]:g} in member {member}, its errors far exceed its spread; {remedy}"
+                f"{shown(times[row], clock)} in member {member}, its errors far exceed its "
+                f"spread; {remedy}"
             ]
         if self.contradicts_noise:
             return [

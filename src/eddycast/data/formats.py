@@ -10,6 +10,7 @@ import xarray as xr
 from eddycast.data.arrays import open_npy, open_npz
 from eddycast.data.frames import from_table
 from eddycast.data.hints import Hints
+from eddycast.data.lazy import RELEASE
 from eddycast.data.limits import MOST_FILES, require_room
 from eddycast.data.tables import read_table
 from eddycast.data.tensors import file_format
@@ -92,7 +93,8 @@ def _open_netcdf(path: Path, classic: bool) -> xr.Dataset:
     try:
         if classic:  # the netCDF library reads the missing end of such a file as zeros
             xr.open_dataset(path, engine="scipy", decode_cf=False).close()
-        dataset = xr.open_dataset(path, engine="netcdf4", **_RAW)  # type: ignore[arg-type]
+        store = xr.backends.NetCDF4DataStore.open(str(path.resolve()))
+        dataset = xr.open_dataset(store, **_RAW)  # type: ignore[arg-type]
     except (IndexError, OSError, TypeError, ValueError) as error:
         raise EddycastError(f"{path} is truncated or is not NetCDF; give a whole copy") from error
     with path.open("rb") as file:
@@ -100,6 +102,7 @@ def _open_netcdf(path: Path, classic: bool) -> xr.Dataset:
     stored = (each.size * each.encoding["dtype"].itemsize for each in dataset.variables.values())
     if uncompressed and path.stat().st_size < sum(stored):
         raise EddycastError(f"{path} is truncated; give a whole copy")
+    dataset.encoding[RELEASE] = store.close
     return dataset
 
 

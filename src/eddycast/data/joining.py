@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from eddycast.data.clock import converted, is_dated, shown
-from eddycast.data.lazy import joined
+from eddycast.data.lazy import joined, release
 from eddycast.data.tidy import parameter_names
 from eddycast.errors import EddycastError
 
@@ -41,6 +41,7 @@ class _Piece:
             part = field.isel(strides | {"time": rows}, missing_dims="ignore").compute()
         except (OSError, RuntimeError) as error:
             raise EddycastError(f"{self.name} is damaged ({error}); give a whole copy") from error
+        release(self.dataset)
         part = part.set_dims(["time", *sorted(map(str, {*part.dims} - {"time"}))])
         return part.to_numpy().reshape(part.shape[0], -1).astype(float)
 

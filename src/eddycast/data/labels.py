@@ -17,6 +17,7 @@ from eddycast.data.frames import require_readable
 from eddycast.data.grids import ascending, in_order, plain_attributes
 from eddycast.data.hints import Described, unwrapped
 from eddycast.data.layout import Attributes, Layout, Variable
+from eddycast.data.limits import require_room
 from eddycast.data.names import describes_others, find
 from eddycast.data.netcdf import Source, name_of, open_dataset, settings_of
 from eddycast.data.tidy import parameter_names
@@ -156,6 +157,7 @@ def label(
     single = [d for d in dataset[names[0]].dims if dataset.sizes[d] == 1]
     dataset = dataset.squeeze([d for d in single if d not in ("member", "time")])
     if "time" not in dataset.variables:
+        require_room(name, [dataset.sizes["time"]], "give a part of it", what="snapshots")
         step = like.interval if like else interval or 1.0
         dataset = dataset.assign_coords(time=np.arange(dataset.sizes["time"]) * step)
         dataset.encoding = dataset.encoding | {"counted": True}

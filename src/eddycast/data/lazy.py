@@ -9,6 +9,8 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 Key = tuple[slice | np.ndarray, ...]
+RELEASE = "release"
+"""In a dataset's `encoding`: what closes its file. `Dataset.close` does so only once."""
 
 
 class _Lazy(BackendArray):
@@ -35,6 +37,12 @@ def lazy_variable(
 ) -> xr.Variable:
     """`read` takes a slice or ascending indices for each axis."""
     return xr.Variable(dimensions, indexing.LazilyIndexedArray(_Lazy(shape, dtype, read)))
+
+
+def release(dataset: xr.Dataset) -> None:
+    """Close its file until the next read. Many open files would each keep a cache of chunks."""
+    if RELEASE in dataset.encoding:
+        dataset.encoding[RELEASE]()
 
 
 def joined(parts: Sequence[xr.Dataset], name: str, dimension: str) -> xr.Variable:
@@ -69,6 +77,6 @@ def _read_joined(
         field = parts[owner].variables[name]
         field = field.isel(wanted | {dimension: own - edges[owner]}, missing_dims="ignore")
         blocks.append(field.compute().set_dims(dimensions).to_numpy())
-        parts[owner].close()  # or each open file would keep its cache of chunks
+        release(parts[owner])
     axis = dimensions.index(dimension)
     return np.concatenate(blocks, axis)[(slice(None),) * axis + (slice(len(rows)),)]

@@ -16,6 +16,7 @@ from eddycast.data.formats import format_of, matches, open_file
 from eddycast.data.frames import from_table, table_of
 from eddycast.data.hints import Described, Hints, unwrapped
 from eddycast.data.joining import as_members, is_timed, runs_of
+from eddycast.data.lazy import release
 from eddycast.data.limits import MOST_FILES, require_room
 from eddycast.data.presentation import with_full_names, with_storable_names
 from eddycast.data.tensors import require_known_format
@@ -64,7 +65,10 @@ def as_sources(data: Source | Sequence[Source]) -> Sequence[Source]:
     """The separate runs in `data`. Globs are expanded, and files that follow on are joined."""
     sources = dict(enumerate(_parts(data)))
     files = [at for at, each in sources.items() if _is_path(unwrapped(each)[0])]
-    opened = {at: _open(*unwrapped(sources[at])) for at in files if len(files) > 1}
+    opened = {}
+    for at in files if len(files) > 1 else ():
+        opened[at] = _open(*unwrapped(sources[at]))
+        release(opened[at])
     if timed := [at for at, each in opened.items() if is_timed(each)]:
         runs = runs_of([opened[at] for at in timed])
         for at in timed:

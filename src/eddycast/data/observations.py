@@ -123,6 +123,7 @@ def _from_array(dataset: xr.Dataset, name: str, asked: Sequence[str]) -> Record:
         if "time" in each.dims and each.dtype.kind in "fiu" and str(key).split("_")[-1] != "error"
     }
     others = describes_others(dataset)
+    others = others if series.keys() - others else ()
     most = max((each.ndim for key, each in series.items() if key not in others), default=0)
     declared = [key for key in settings_of(dataset).get("variables", ()) if key in series]
     largest = [key for key, each in series.items() if each.ndim == most and key not in others]
