@@ -102,7 +102,7 @@ def test_verify_knows_seasons_forcings_and_masks_and_sees_an_overlap(driven):
     # Without its season the climate's spread would be 3.9, and not 2.3.
     assert crps.sel(forecaster="climatology") == pytest.approx(2.3 * 0.564, rel=0.15)
     spread = result["value_spread"].sel(source="truth").item()
-    assert spread == pytest.approx(data["x"].sel(time=slice("1960", None)).std(), rel=0.02)
+    assert spread == pytest.approx(data["x"].sel(time=slice("1960", None)).std().item(), rel=0.02)
     assert result["blown_up"] == 0
     assert "holds about 24% of the training data" in result.attrs["warnings"]
 

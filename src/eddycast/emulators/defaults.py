@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from eddycast.data.layout import Layout
-from eddycast.data.rings import is_ring
+from eddycast.data.rings import is_ring, ring_axes
 from eddycast.data.trajectories import Trajectories
 from eddycast.emulators.autoregression import patterns_for
 from eddycast.emulators.basis import Basis
@@ -21,7 +21,7 @@ _PATCH_BY_DIMENSIONS = {2: 4, 3: 2}
 _UNRESOLVED_CHANGE = 1e-3
 _VALUES_IN_A_BATCH, _VALUES_FOR_SMOOTHNESS = 2**15, 2**20
 _SHORT_RECORD, _STEPS_PER_LEAD, _LONGEST_ROLLOUT = 2**14, 16, 6
-_SMOOTH = 0.7
+_SMOOTH, _BALANCING_STEPS = 0.7, 1200
 
 
 def local_defaults(data: Trajectories, drivers: Drivers) -> dict[str, float]:
@@ -29,6 +29,8 @@ def local_defaults(data: Trajectories, drivers: Drivers) -> dict[str, float]:
     settings: dict[str, float] = {}
     if not is_ring(layout) or drivers.count:
         settings |= {"autoregression": 1, "patterns": patterns_for(data)}
+    if len(ring_axes(layout)) > 1:
+        settings["balance"] = _BALANCING_STEPS
     if data.size < _SHORT_RECORD and not is_ring(layout):
         # A loss over several steps makes more of few samples, and holds a cycle to its shape.
         typical = np.median([len(segment) for segment in data.segments])
@@ -53,8 +55,10 @@ def _smoothness(data: Trajectories) -> float:
     return float((products[moving] / squares[moving]).min()) if moving.any() else 0.0
 
 
-def patches_for(layout: Layout, runs: Runs, patches: int, patch: int) -> tuple[int, int]:
-    """The number of patches and their side, where either is 0."""
+def patches_for(
+    layout: Layout, runs: Runs, patches: int, patch: int, fine: bool
+) -> tuple[int, int]:
+    """The number of patches and their side, where either is 0. `fine` ones are half as long."""
     if len(layout.grid) > 1:
         if patches:
             raise EddycastError("patches is for grids of one dimension; give patch alone")
@@ -62,7 +66,7 @@ def patches_for(layout: Layout, runs: Runs, patches: int, patch: int) -> tuple[i
     points = field_shape(layout)[1]
     needed = _points_needed(runs) if is_ring(layout) else points
     if not patches and not patch:
-        patch = min(-(-needed // _USUAL_PATCHES), _USUAL_PATCH)
+        patch = min(-(-needed // (_USUAL_PATCHES << fine)), _USUAL_PATCH >> fine)
         if layout.grid and layout.grid[0].period and needed == points:
             # Whole patches on the grid itself need no resampling, and keep the Nyquist mode.
             patch = dividing(points, patch, least=(patch + 2) // 3)

@@ -9,16 +9,17 @@ from typing import Any
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import PyTree
 
 from eddycast.data.layout import Layout
 from eddycast.data.rings import is_ring, ring_axes
 from eddycast.data.trajectories import VALUES_IN_MEMORY, Trajectories
+from eddycast.emulators.balancing import balanced
 from eddycast.emulators.conditioning import Conditioning
 from eddycast.emulators.drivers import Drivers
 from eddycast.emulators.examples import Pools, Split, batch_loss, split
 from eddycast.emulators.fitted import Blueprint, Fitted
 from eddycast.emulators.linear import Linear, fit_linear
+from eddycast.emulators.local import Local
 from eddycast.emulators.network import Network, Runs
 from eddycast.emulators.scaling import Scaling
 from eddycast.emulators.standing import Standing
@@ -96,8 +97,8 @@ def learn_network(
     linear_scores = validation(_linear_twin(parts, plain, model))
     checked = {}
 
-    def validate(weights: PyTree) -> dict[str, float]:
-        scores = validation(model.with_weights(weights))
+    def judge(network: Network) -> dict[str, float]:
+        scores = validation(network)
         summary = scores.summary()
         summary["score"] = summary["crps"] + settings["climate_weight"] * summary["hellinger"]
         checked[summary["score"]] = scores
@@ -107,9 +108,12 @@ def learn_network(
         windows = sum(len(each) - window + 1 for each in parts.training.segments)
         updates = int(settings["epochs"] * -(-windows // settings["batch"]))
         budget = replace(budget, updates=max(updates, _FEWEST_DEFAULT_UPDATES))
-    problem = _problem(model, Pools(parts.training, model, window, seed), validate)
+    problem = _problem(model, Pools(parts.training, model, window, seed), judge)
     result = optimise(problem, budget, seed, folder)
     best, trained = dict(result.log.best), model.with_weights(result.weights)
+    if isinstance(trained, Local) and trained.balance is not None:
+        trained = balanced(trained, _sample(parts.training, model.history), seed)
+        best |= judge(trained)
     scores = checked.get(best["score"]) or validation(trained)  # its check may precede a resume
     standing = Standing(validation, parts.held_out.snapshots, linear_scores, scores)
     if or_linear and not standing.network_wins:
@@ -128,7 +132,7 @@ def learn_network(
     } | standing.record(network_kept=True)
 
 
-def _problem(model: Network, pools: Pools, validate: Callable[[PyTree], Settings]) -> Problem:
+def _problem(model: Network, pools: Pools, judge: Callable[[Network], Settings]) -> Problem:
     settings, fixed = model.blueprint.settings, model.with_weights(None)
     turns = None
     if pools.room:  # a turn is one pass over a pool
@@ -138,7 +142,7 @@ def _problem(model: Network, pools: Pools, validate: Callable[[PyTree], Settings
         weights=model.weights,
         loss=batch_loss,
         context=None if turns else (fixed, pools.examples(0)),
-        validate=validate,
+        validate=lambda weights: judge(model.with_weights(weights)),
         schedule=model.schedule(),
         optimiser=Optimiser(settings["weight_decay"], settings["clip"], settings["averaging"]),
         checks=int(settings["checks"]),
@@ -175,16 +179,18 @@ def fresh_network(
     seed: int,
 ) -> Network:
     scaling = Scaling.of(data)
-    sample, runs = _sample(training, scaling, blueprint)
+    sample = _sample(training, blueprint.count("history"))
+    runs = _runs(sample, scaling)
     blank = architecture.blank(architecture.settled(blueprint, runs), np.random.default_rng(seed))
     return replace(blank, scaling=scaling).calibrated(sample, runs)
 
 
-def _sample(
-    training: Trajectories, scaling: Scaling, blueprint: Blueprint
-) -> tuple[Trajectories, Runs]:
-    sample = training.thinned(VALUES_IN_MEMORY // 2, blueprint.count("history"))
-    return sample, [scaling.filled(scaling.normalise(each.values, 1)) for each in sample.segments]
+def _sample(training: Trajectories, history: int) -> Trajectories:
+    return training.thinned(VALUES_IN_MEMORY // 2, history)
+
+
+def _runs(sample: Trajectories, scaling: Scaling) -> Runs:
+    return [scaling.filled(scaling.normalise(each.values, leading=1)) for each in sample.segments]
 
 
 def continued_network(
@@ -207,7 +213,7 @@ def continued_network(
     source.scaling.require_constants(data)
     scaling = source.scaling.ready_for(data)
     model = replace(source, blueprint=blueprint, scaling=scaling, record="{}")
-    return model.widened(_sample(training, scaling, blueprint)[1])
+    return model.widened(_runs(_sample(training, source.history), scaling))
 
 
 def _require_same_symmetry(ours: Layout, theirs: Layout) -> None:

@@ -24,6 +24,7 @@ from eddycast.emulators.autoregression import (
     fit_autoregressions,
     steps_of,
 )
+from eddycast.emulators.balance import Balance, idle_balance
 from eddycast.emulators.calibration import LARGEST_KEEP, Calibration, power
 from eddycast.emulators.defaults import local_defaults, patches_for
 from eddycast.emulators.drivers import Drivers
@@ -63,6 +64,7 @@ class Local(Network):
         "gated": Setting(0, "1 for blocks that multiply their features", 0, 1, whole=True),
         "autoregression": Setting(0, "1 to correct a linear model's step", 0, 1, whole=True),
         "patterns": PATTERNS,
+        "balance": Setting(0, "Steps of the run that balances the scales", 0, 1e5, whole=True),
     } | shared_settings(
         batch=128,
         replicas=2,
@@ -89,6 +91,7 @@ class Local(Network):
     calibration: Calibration
     weights: Weights
     base: Autoregression | None
+    balance: Balance | None
 
     @classmethod
     def suited_to(cls, data: Trajectories, drivers: Drivers) -> dict[str, float]:
@@ -97,7 +100,7 @@ class Local(Network):
     @classmethod
     def settled(cls, blueprint: Blueprint, runs: Runs) -> Blueprint:
         given = blueprint.count("patches"), blueprint.count("patch")
-        patches, patch = patches_for(blueprint.layout, runs, *given)
+        patches, patch = patches_for(blueprint.layout, runs, *given, bool(blueprint.count("gated")))
         return replace(
             blueprint, settings={**blueprint.settings, "patches": patches, "patch": patch}
         )
@@ -136,6 +139,7 @@ class Local(Network):
             calibration=Calibration.blank(variables, modes, regressed),
             weights=weights,
             base=Autoregression.blank(blueprint) if regressed else None,
+            balance=idle_balance(blueprint),
         )
 
     def calibrated(self, sample: Trajectories, runs: Runs) -> Self:
@@ -155,7 +159,8 @@ class Local(Network):
         return replace(self, calibration=calibration, base=jax.device_put(base))
 
     def widened(self, runs: Runs) -> Self:
-        return replace(self, calibration=self.calibration.enclosing(runs, self.geometry))
+        calibration = self.calibration.enclosing(runs, self.geometry)
+        return replace(self, calibration=calibration, balance=idle_balance(self.blueprint))
 
     def seeded_by(self, source: Self) -> Self:
         return self.with_weights(replace(source.weights, modes=self.weights.modes))
@@ -224,7 +229,12 @@ class Local(Network):
             white = white.reshape(-1, *push.shape[2:]) * basis.white_spread[None]
             shock = self.base.shock(basis, self.history, white).reshape(push.shape)
             spread *= trust  # far from the data, only the autoregression is left
-        return basis.made_real(kept + gain * (1 + output) * push + jnp.exp(spread) * shock)
+        after = kept + gain * (1 + output) * push + jnp.exp(spread) * shock
+        if self.balance is not None:
+            # Beyond the data it only damps, and so the model stays bounded.
+            change = self.balance.change(basis, now[:, 0], features)[:, None]
+            after *= 1 + jnp.minimum(change, trust * change)
+        return basis.made_real(after)
 
     def _seen(self, state: Array, pose: Pose | None) -> Float[Array, "patch feature"]:
         """The last snapshot, plain and whitened, and the whitened increments before it."""

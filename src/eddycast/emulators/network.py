@@ -108,6 +108,10 @@ class Network(Fitted):
     def with_weights(self, weights: PyTree) -> Self:
         return replace(self, weights=weights)  # type: ignore[call-arg]
 
+    def features(self, parameters: Parameters, times: Array) -> Float[Array, "member input"]:
+        own = jax.vmap(self.blueprint.conditioning.features, axis_size=len(times))(parameters)
+        return jnp.concatenate([own, self.driving(times)], axis=1)
+
     def step(self, state: Array, parameters: Parameters, time: Array, key: PRNGKeyArray) -> Array:
         rows = {name: jnp.asarray(value)[None] for name, value in parameters.items()}
         return self.step_batch(state[None], rows, jnp.reshape(time, 1), key[None])[0]
@@ -115,8 +119,7 @@ class Network(Fitted):
     def step_batch(
         self, states: Array, parameters: Parameters, times: Array, keys: PRNGKeyArray
     ) -> Array:
-        features = jax.vmap(self.blueprint.conditioning.features, axis_size=len(keys))(parameters)
-        features = jnp.concatenate([features, self.driving(times)], axis=1)
+        features = self.features(parameters, times)
         words = jax.vmap(lambda key: random_words(key, self.words))(keys)
         # A filter may hand back states in double precision.
         after = self.predict(states.astype(jnp.float32), features, words[:, None])
