@@ -178,6 +178,11 @@ def test_marks_for_gaps(read):
     assert_array_equal(kept.values().ravel(), [1, -9999, np.nan, np.nan])
 
 
+def test_a_mark_that_the_column_reaches_is_a_number_in_any_part_of_it(read):
+    file = read("time,a\n0,-90\n1,3\n2,-99.9\n")
+    assert file.values(times=slice(1, 3)).ravel().tolist() == [3, -99.9]
+
+
 def test_a_faulty_column_matters_only_if_it_is_used(read):
     text = "time,a,code\n0,1,12\n1,2,12b\n"
     assert read(text, ["a"]).values().ravel().tolist() == [1, 2]

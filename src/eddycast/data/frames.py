@@ -124,7 +124,7 @@ def from_table(table: Table) -> xr.Dataset:
     require_room(table.name, [len(fields)], "save it as an array", MOST_VARIABLES, "variables")
     dataset = xr.Dataset({k: v for k, v in fields.items() if k not in coordinates}, coordinates)
     dataset.encoding["unused"] = [str(c) for c in others if c not in columns and c not in by]
-    dataset.encoding["from_table"] = True
+    dataset.encoding |= {"from_table": True, "unmarked": True}  # marks were judged by whole columns
     if times and len(times.values):
         dataset.encoding |= {"time_column": times.name, "any_unit": True}
     if member is not None:
