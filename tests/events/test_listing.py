@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 import eddycast
 from eddycast.data.labels import label
+from eddycast.dynamics.stepping import Outputs
 from eddycast.events.census import census
+from eddycast.events.definitions import Definition, Scene
 
 
 def series(values, times=None):
@@ -71,6 +73,12 @@ def test_a_threshold_is_at_a_site_or_of_the_mean_or_anywhere_that_is_not_masked(
     for where, cause in (("x=30", "masked"), ("x=99", "off the grid"), ("z=1", "unknown axis")):
         with pytest.raises(eddycast.EddycastError, match=cause):
             eddycast.events(data, above="t=1", where=where)
+
+
+def test_jets_are_counted_with_the_mean_profile_of_a_model_that_has_one(staged):
+    layout, u = label(staged).layout, staged["u"].to_numpy()
+    event = Definition("nucleation").bind(Scene("it", layout, u[:1], {}))
+    assert event.measure(Outputs(u[[0, 45], None] - u[:1], {}))[:, 1].tolist() == [2, 3]
 
 
 def test_the_command_lists_and_draws_them(cli, staged, tmp_path):

@@ -64,6 +64,7 @@ def course_of(
     plan: Plan, start: Start | None, definitions: Sequence[Definition], steps: int, name: str
 ) -> Course:
     events = tuple(each.bind(scene_of_plan(plan, name)) for each in definitions)
+    plan.ensemble.start(np.zeros(1, int))  # any replay happens once, before the threads need it
     recalled = tuple(_recall(each, plan, start) for each in events)
     return Course(plan.ensemble, events, steps, plan.remedy, recalled)
 

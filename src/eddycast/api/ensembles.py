@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -216,8 +215,7 @@ def _first_states(
             f"{restart.start.file.name} is on another grid; leave its size as it is, "
             "or simulate without --start"
         )
-    states = cache(restart.states)  # a replay is slow, and a cluster's client never needs it
-    return lambda members: states()[dealt.starts[members]]
+    return lambda members: restart.states[dealt.starts[members]]
 
 
 @eqx.filter_jit

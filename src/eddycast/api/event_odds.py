@@ -38,6 +38,7 @@ from eddycast.systems.settings import Given
 from eddycast.systems.user import Function
 
 _METHODS = ("direct", "splitting")
+_OWN_NAMES = ("model", "case", "step", "end", "probability", "interval", "cdf", "rate")
 _MEMBERS, _REPEATS = 1000, 10
 _MOST_VALUES = 10**8
 _RECORDS_PER_MEMBER, _MOST_RECORD_BYTES = 16, 4 * 2**30
@@ -94,11 +95,11 @@ class Question:
         if isinstance(score, os.PathLike) or (isinstance(score, str) and ":" not in score):
             score = load_model(score)
         plans = [each.plan(0) for each in runs]
-        course = course_of(plans[0], None, definitions, steps, names[0])
-        _require_room(course, len(runs), plans[0].ensemble.size // members, repeats or 0, members)
+        watched = [each.bind(scene_of_plan(plans[0], names[0])) for each in definitions]
+        _require_room(plans[0], len(runs), steps, repeats or 0)
         job = {
-            "event": course.events[0].name,
-            "before": course.events[1].name if course.events[1:] else None,
+            "event": watched[0].name,
+            "before": watched[1].name if watched[1:] else None,
             "method": method,
             "steps": steps,
             "members": int(members),
@@ -142,6 +143,9 @@ class Question:
             cases |= {
                 name: ("member", plan.ensemble.parameters[name][own]) for name in sorted(drawn)
             }
+        cases = {
+            f"parameter_{k}" if k in _OWN_NAMES or k in found else k: v for k, v in cases.items()
+        }
         notes = [*dict.fromkeys(note for each in plans for note in each.warnings)]
         about = provenance("events", self.job, seed) | shard.label | {"warnings": "\n".join(notes)}
         return found.assign_coords(cases | {"model": self.names}).assign_attrs(about)
@@ -250,16 +254,16 @@ def _label_repeats(done: list[Arrays], repeats: range, models: int, plan: Plan) 
     )
 
 
-def _require_room(course: Course, models: int, cases: int, repeats: int, members: int) -> None:
-    state = course.ensemble.batch(np.zeros(1, int)).states if repeats else np.zeros(1)
-    per_step = repeats * math.prod(np.shape(course.ensemble.dynamics.origin) or state.shape) or 1
-    if models * cases * course.steps * per_step > _MOST_VALUES:
+def _require_room(plan: Plan, models: int, steps: int, repeats: int) -> None:
+    per_step = repeats * math.prod(plan.layout.shape) or 1
+    if models * plan.ensemble.size // plan.copies * steps * per_step > _MOST_VALUES:
         raise EddycastError(
             f"the result would hold over {_MOST_VALUES:,} values; use fewer starts or steps"
         )
-    most = _MOST_RECORD_BYTES // (min(_RECORDS_PER_MEMBER, course.steps) * (state.nbytes + 64))
-    if repeats and members > most:
-        raise EddycastError(
-            f"splitting keeps its members' states, and has room for {most:,} of this model; "
-            "use fewer --members and more --repeats"
-        )
+    if repeats:
+        record = plan.ensemble.start(np.zeros(1, int)).nbytes + 64
+        if plan.copies > (most := _MOST_RECORD_BYTES // (min(_RECORDS_PER_MEMBER, steps) * record)):
+            raise EddycastError(
+                f"splitting keeps its members' states, and has room for {most:,} of this model; "
+                "use fewer --members and more --repeats"
+            )

@@ -89,7 +89,12 @@ class Definition:
         lasting = f" for {self.duration} snapshots" * (self.duration > 1)
         if self.named in KINDS:
             require_profiles(scene.layout, scene.name, "give --above or --below")
-            return JetChange(self.named, scene.layout.grid[0])  # type: ignore[arg-type]
+            if not np.isfinite(mean := scene.full_origin[0]).all():
+                raise EddycastError(
+                    f"jets cannot be counted in {scene.name}, which has masked points"
+                )
+            mean = (mean - mean[0]).astype(np.float32)
+            return JetChange(str(self.named), scene.layout.grid[0], mean)
         if self.named is not None:
             return custom(self.named, scene, self.duration, lasting)
         names, name = scene.layout.names, str(self.variable)

@@ -23,13 +23,18 @@ class JetChange(Event):
     recalls: ClassVar[bool] = True
 
     axis: Axis = eqx.field(static=True)
+    mean: Float[Array | np.ndarray, " y"]
+    """What is seen departs from this, up to a constant."""
+
+    def _profiles(self, outputs: Outputs) -> Float[Array, "snapshot y"]:
+        return outputs.seen[:, 0] + self.mean[None]  # type: ignore[return-value]
 
     @property
     def rises(self) -> bool:
         return self.name == "nucleation"
 
     def measure(self, outputs: Outputs) -> Float[Array, "snapshot 3"]:
-        return jets.count_bounds(outputs.seen[:, 0]).T  # type: ignore[arg-type]
+        return jets.count_bounds(self._profiles(outputs)).T
 
     def begin(self, readings: np.ndarray, afresh: bool) -> Memory:
         return readings[:, 1]
@@ -43,7 +48,7 @@ class JetChange(Event):
         return counts, changes > 0 if self.rises else changes < 0
 
     def gauge(self, outputs: Outputs) -> Float[Array, "snapshot peak"]:
-        return jets.ranked_peaks(outputs.seen[:, 0], _GAUGED_POINTS).prominences  # type: ignore[arg-type]
+        return jets.ranked_peaks(self._profiles(outputs), _GAUGED_POINTS).prominences
 
     def closeness(self, memories: Memories, gauges: Readings) -> np.ndarray:
         """By the prominence of the strongest peak that is no jet yet, or of the weakest jet."""
@@ -53,7 +58,7 @@ class JetChange(Event):
 
     def locate(self, memory: Memory, outputs: Outputs) -> dict[str, np.ndarray]:
         """The latitude of the new or lost peak, and whether a lost one merged or only faded."""
-        count, profiles = len(memory), np.asarray(outputs.seen, np.float32)[:, 0]
+        count, profiles = len(memory), np.asarray(self._profiles(outputs), np.float32)
         padded = np.pad(profiles, [(0, _LOCATED_AT_ONCE - count % _LOCATED_AT_ONCE), (0, 0)])
         parts = padded.reshape(-1, _LOCATED_AT_ONCE, profiles.shape[1])
         found = [_locate(part, _LOCATED_POINTS) for part in parts]

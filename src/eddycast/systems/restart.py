@@ -1,6 +1,7 @@
 """Recover a solver's whole state at any snapshot of one of its runs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -56,6 +57,7 @@ class Restart:
         """The number of the interval that follows the start."""
         return self._step_at(self.start.time)
 
+    @cached_property
     def states(self) -> np.ndarray:
         """The chosen members' states, replayed from the latest kept ones if need be."""
         dataset = self.start.file.dataset
