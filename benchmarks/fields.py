@@ -20,8 +20,9 @@ RESOLVED, LEADS, LONG_RUN = 21, [1, 2, 5, 10], 2000
 
 
 def vorticity(seed):
+    """Many short runs, since the jets that hold the largest scales hardly change within one."""
     runs = eddycast.simulate(
-        "beta-plane", settings=FLOW, members=8, steps=500, save_field=True, seed=seed
+        "beta-plane", settings=FLOW, members=48, steps=100, save_field=True, seed=seed
     )
     return runs[["vorticity"]].reset_coords(drop=True).drop_attrs(deep=False)
 
@@ -58,13 +59,13 @@ def shell_spectra(runs):
     return np.array([np.bincount(shells, each)[1 : RESOLVED + 1] for each in powers])
 
 
-def report_spectrum(runs, truth):
+def report_spectrum(name, runs, truth):
     ours, theirs = shell_spectra(runs), shell_spectra(truth)
     ratios = ours.mean(axis=0) / theirs.mean(axis=0)
     errors = ratios * np.sqrt(
         sum((s.std(0, ddof=1) / s.mean(0)) ** 2 / len(s) for s in (ours, theirs))
     )
-    print(f"spectrum over the truth's at wavenumbers 1 to {RESOLVED}:")
+    print(f"{name} spectrum over the truth's at wavenumbers 1 to {RESOLVED}:")
     print("  " + "  ".join(map("{:.2f} ± {:.2f}".format, ratios, errors)))
 
 
@@ -95,7 +96,7 @@ def main():
     scores = [result[f"hellinger_{k}"].item() for k in ("ratio", "ratio_error", "floor")]
     print("Hellinger distance {:.2f} ± {:.2f} times its floor of {:.3f}".format(*scores))
 
-    runs = eddycast.forecast(model, truth, steps=LONG_RUN, keep_every=5, seed=0)[name].to_numpy()
+    runs = eddycast.forecast(model, truth, steps=LONG_RUN, keep_every=20, seed=0)[name].to_numpy()
     late, truth = runs[:, runs.shape[1] // 2 :], truth[name].to_numpy()
     print(
         f"second half of {len(runs)} runs of {LONG_RUN:,} steps: spread "
@@ -103,7 +104,8 @@ def main():
         f"largest value {np.abs(runs).max() / np.abs(truth).max():.2f} of its"
     )
     if arguments.case == "vorticity":
-        report_spectrum(late, truth[:, ::5])
+        report_spectrum("the emulator's", late, truth[:, ::5])
+        report_spectrum("the training data's", data[name].to_numpy()[:, ::5], truth[:, ::5])
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 import math
 
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from eddycast import EddycastError
 from eddycast.data.rings import ring_axes, with_shifts
 from eddycast.data.trajectories import read_trajectories
+from eddycast.emulators.balancing import balanced
 from eddycast.emulators.basis import Basis
 from eddycast.emulators.linear import fit_linear
 from eddycast.emulators.local import Local
@@ -103,3 +105,16 @@ def test_a_longitude_or_an_uneven_mask_rules_shifts_out():
         with_shifts(layout, land, "y")
     with pytest.raises(EddycastError, match="did you mean 'lon'"):
         with_shifts(layout, land, "long")
+
+
+def test_balancing_restores_the_spectrum_of_a_model_that_leaks_energy(untrained, run):
+    data = drifting((4, 6), "yx", steps=600)
+    model = untrained(Local, data, width=4, depth=1, autoregression=1, balance=1200)
+    leaky = eqx.tree_at(lambda m: m.base.coefficients, model, 0.93 * model.base.coefficients)
+    window, sample = data["u"].to_numpy()[:8, None], read_trajectories(data)
+    variances = [
+        run(each, window, members=8, steps=400)[:, 50:].var() / data["u"].var().item()
+        for each in (leaky, balanced(leaky, sample, seed=0))
+    ]
+    assert variances[0] < 0.8
+    assert variances[1] == pytest.approx(1, abs=0.1)

@@ -11,6 +11,7 @@ from eddycast.data import trajectories
 from eddycast.data.marks import marks_of, share_found
 from eddycast.data.trajectories import OnDisk, read_trajectories
 from eddycast.emulators import examples
+from eddycast.emulators.drivers import Drivers
 from eddycast.emulators.examples import Examples, Pools, batch_loss
 from eddycast.emulators.gaps import Gaps
 from eddycast.emulators.linear import fit_linear
@@ -107,6 +108,16 @@ def test_verify_knows_seasons_forcings_and_masks_and_sees_an_overlap(driven):
     assert "holds about 24% of the training data" in result.attrs["warnings"]
 
 
+@pytest.mark.parametrize(
+    ("times", "members", "step", "year"),
+    [(24, 1, "MS", 12), (20, 1, "MS", None), (30, 40, "D", None), (30, 1, "YS", None)],
+)
+def test_only_data_that_covers_the_year_twice_gets_a_season(times, members, step, year):
+    time = xr.date_range("2000-01-01", periods=times, freq=step)
+    data = xr.Dataset({"x": (("member", "time"), np.ones((members, times)))}, {"time": time})
+    assert Drivers.of(read_trajectories(data)).year == pytest.approx(year)
+
+
 def test_marks_find_any_part_and_nothing_in_rounded_or_dry_data():
     values = np.random.default_rng(0).normal(size=(2, 20_000)).round(1).clip(0)
     ours, other = (read_trajectories(xr.Dataset({"x": ("time", each)})) for each in values)
@@ -130,7 +141,8 @@ def test_the_words_say_who_won():
     assert "0.25 of persistence's and 0.12 of climatology's" in words([0.25])
     assert "0.50 ± 0.00 of the linear model's: the network is better" in words([0.25])
     assert "no clear difference" in words([0.2, 0.2, 0.75, 0.75])
-    assert "This is the linear model, because a network's error was 1.20" in words([0.6])
+    assert "did not clearly beat it: its error was 1.20" in words([0.6])
+    assert "This is the linear model" in words([0.495])
 
 
 def test_by_default_a_network_that_loses_gives_way_to_the_linear_model(process, small, monkeypatch):

@@ -49,7 +49,8 @@ def band_energies(basis: Basis, snapshots: Any, xp: Any = jnp) -> Any:
 class Balance(eqx.Module):
     usual: Float[Array, "1+input variable band"]
     """The logarithm of the mean energy, and its slope with each of the network's features."""
-    stiffness: Float[Array, "variable band"]
+    rate: Float[Array, "variable band"]
+    """The share of a departure from that energy which the data forgets in a step."""
     gain: Float[Array, "variable band"]
 
     @classmethod
@@ -64,8 +65,11 @@ class Balance(eqx.Module):
         usual[0] += np.log(np.exp(departures).mean(axis=0))
         changes = np.concatenate([np.diff(each, axis=0) for each in logs])
         rate = np.square(changes).mean(axis=0) / (2 * departures.var(axis=0) + 1e-12)
-        stiffness = np.minimum(_STIFFNESS * rate, _STIFFEST)
-        return cls(*(each.astype(np.float32) for each in (usual, stiffness, 0 * stiffness)))
+        return cls(*(each.astype(np.float32) for each in (usual, rate.clip(0, 1), 0 * rate)))
+
+    @property
+    def stiffness(self) -> Float[Array, "variable band"]:
+        return (_STIFFNESS * self.rate).clip(max=_STIFFEST)
 
     def excess(self, basis: Basis, snapshots: Array, features: Array) -> Array:
         """The logarithm of each band's energy over its usual one."""
@@ -82,7 +86,8 @@ class Balance(eqx.Module):
     def corrected(self, excess: Float[np.ndarray, "start variable band"], share: float) -> Self:
         """With a gain that works against what these states of a free run show."""
         error = np.clip(np.exp(excess).mean(axis=0) - 1, -1, 1)
-        gain = np.clip(self.gain - share * self.stiffness * error, -_LARGEST_GAIN, _LARGEST_GAIN)
+        step = share * np.maximum(self.stiffness, self.rate / 4)  # quick bands resist a gain more
+        gain = np.clip(self.gain - step * error, -_LARGEST_GAIN, _LARGEST_GAIN)
         return replace(self, gain=gain.astype(np.float32))
 
 

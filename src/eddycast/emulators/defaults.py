@@ -16,6 +16,7 @@ from eddycast.emulators.network import Runs
 from eddycast.emulators.scaling import field_shape
 from eddycast.errors import EddycastError
 
+LONGEST_PATCH = 256
 _USUAL_PATCHES, _USUAL_PATCH = 16, 8
 _PATCH_BY_DIMENSIONS = {2: 4, 3: 2}
 _UNRESOLVED_CHANGE = 1e-3
@@ -38,7 +39,8 @@ def local_defaults(data: Trajectories, drivers: Drivers) -> dict[str, float]:
         settings |= {"rollout": rollout, "batch": 32, "depth": 2, "held_out": 0.15, "replicas": 1}
     elif _smoothness(data) > _SMOOTH:
         # There is little noise to average over, so many small updates beat few large ones.
-        settings |= {"gated": 1, "batch": 32}
+        # An autoregression would extrapolate the network's own errors.
+        settings |= {"gated": 1, "batch": 32, "autoregression": 0, "patterns": 0}
     batch = np.clip(_VALUES_IN_A_BATCH // size, 4, settings.get("batch", 128))
     return settings | {"batch": int(batch)}
 
@@ -65,7 +67,9 @@ def patches_for(
         return 0, patch or _PATCH_BY_DIMENSIONS[len(layout.grid)]
     points = field_shape(layout)[1]
     needed = _points_needed(runs) if is_ring(layout) else points
-    if not patches and not patch:
+    if not patches and not patch and layout.grid and "labels" in layout.grid[0].attributes:
+        patch = min(points, LONGEST_PATCH)  # places with names have no neighbours
+    elif not patches and not patch:
         patch = min(-(-needed // (_USUAL_PATCHES << fine)), _USUAL_PATCH >> fine)
         if layout.grid and layout.grid[0].period and needed == points:
             # Whole patches on the grid itself need no resampling, and keep the Nyquist mode.

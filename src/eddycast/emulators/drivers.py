@@ -19,7 +19,7 @@ Series = Mapping[str, Float[np.ndarray, " time"]]
 MOST_DRIVEN_STEPS = 2_000_000
 """Beyond this a time in single precision no longer tells one step from the next."""
 _HARMONICS, _TOLERATED_EXCESS = 2, 0.05
-_LEAST_YEARS, _LEAST_STEPS_IN_A_YEAR = 2, 1.9
+_LEAST_YEARS, _LEAST_STEPS_IN_A_YEAR, _PARTS_OF_A_YEAR = 2, 1.9, 4
 
 
 class Forcing(NamedTuple):
@@ -137,4 +137,7 @@ class Timetable(eqx.Module):
 def _covers_the_year(data: Trajectories) -> bool:
     if not data.year or data.year < _LEAST_STEPS_IN_A_YEAR:
         return False
-    return data.snapshots >= _LEAST_YEARS * data.year - 1
+    parts = min(round(data.year), _PARTS_OF_A_YEAR)
+    phases = np.concatenate([each.drivers[SEASON] for each in data.segments]) + 0.25 / data.year
+    counts, _ = np.histogram(phases % 1, parts, (0, 1))
+    return bool(counts.min() >= _LEAST_YEARS * int(data.year / parts + 1e-6))

@@ -93,7 +93,7 @@ def learn_network(
     else:
         model = continued_network(source, settings, used, parts.training, seed)
     validation = Validation(model, parts.held_out, used, seed, int(settings["climate_steps"]))
-    plain = {"history": min(model.history, Linear.known_settings["history"].default)}
+    plain = {"history": model.history}
     linear_scores = validation(_linear_twin(parts, plain, model))
     checked = {}
 

@@ -26,7 +26,7 @@ from eddycast.emulators.autoregression import (
 )
 from eddycast.emulators.balance import Balance, idle_balance
 from eddycast.emulators.calibration import LARGEST_KEEP, Calibration, power
-from eddycast.emulators.defaults import local_defaults, patches_for
+from eddycast.emulators.defaults import LONGEST_PATCH, local_defaults, patches_for
 from eddycast.emulators.drivers import Drivers
 from eddycast.emulators.fitted import Blueprint
 from eddycast.emulators.geometry import Geometry, Pose, geometry_of
@@ -57,7 +57,9 @@ class Local(Network):
         "width": Setting(32, "Features of each patch", 4, 512, whole=True),
         "depth": Setting(3, "Blocks", 1, 16, whole=True),
         "patches": Setting(0, "Patches along the grid; 0 suits the data", 0, 2**13, whole=True),
-        "patch": Setting(0, "Points along a side of a patch; 0 suits the data", 0, 256, whole=True),
+        "patch": Setting(
+            0, "Points along a side of a patch; 0 suits the data", 0, LONGEST_PATCH, whole=True
+        ),
         "noise": Setting(4, "Random numbers for each patch", 1, 64, whole=True),
         "noisy_blocks": Setting(1, "How many of the last blocks see them", 1, 16, whole=True),
         "damping": Setting(0.5, "First pull on slow modes, against their increments", 0, 4),

@@ -16,7 +16,6 @@ from eddycast.emulators.layers import dense, filled, random_matrix, repeated
 
 CODE = 8
 """The length of the vector that stands for the physical parameters."""
-_LARGEST_PRODUCT = 100.0
 
 
 def _hard_swish(values: Array) -> Array:
@@ -50,10 +49,9 @@ class Block(eqx.Module):
         )
         if mixed.shape[-1] == hidden.shape[-1]:
             return hidden + dense(_hard_swish(mixed + noise), self.out)
-        # Advection is a product, which a gate forms exactly.
+        # Advection is a product, which a gate forms exactly. Unclipped, it would run away.
         first, second = jnp.split(mixed, 2, axis=-1)
-        product = jnp.clip((first + noise) * second, -_LARGEST_PRODUCT, _LARGEST_PRODUCT)
-        return hidden + dense(product, self.out)
+        return hidden + dense((first + noise) * jnp.clip(second, -1, 1), self.out)
 
 
 class Mixer(eqx.Module):

@@ -9,6 +9,9 @@ from eddycast.emulators.validation import Scores, Validation
 
 _BLOCKS = 8
 _FEW_SNAPSHOTS = 200
+# The held-out snapshots also chose the network's check. On data that only a linear model fits, that
+# gave it a lead of up to 0.15 over the root of their number.
+_LUCK = 0.3
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Standing:
 
     @property
     def network_wins(self) -> bool:
-        return self.ratio[0] <= 1
+        return self.ratio[0] <= 1 - _LUCK / self.held_out**0.5
 
     def record(self, network_kept: bool) -> dict[str, Any]:
         kept = self.network if self.network and network_kept else self.linear
@@ -61,11 +64,12 @@ class Standing:
         figure = f"{ratio:.2f} ± {error:.2f} of the linear model's"
         if not network_kept:
             return (
-                f"This is the linear model, because a network's error was {figure}; "
+                f"This is the linear model, because a network did not clearly beat it: its error "
+                f"was {figure}. "
                 "--architecture local keeps the network."
             )
         verdict = "no clear difference"
-        if abs(ratio - 1) > max(2 * error, 0.01):
+        if abs(ratio - 1) > max(2 * error, 0.01, _LUCK / self.held_out**0.5):
             verdict = "the network is better" if ratio < 1 else "the network is worse"
         return (
             f"It is {figure}: {verdict}. Its long runs are {self.network.hellinger:.2f} from the "

@@ -32,7 +32,7 @@ class Scores(NamedTuple):
 
 
 class Validation:
-    """Call it with any model that is scaled alike. Every call has the same starts and noise."""
+    """For any model of the same scale and history. Every call has the same starts and noise."""
 
     def __init__(
         self, model: Fitted, held_out: Trajectories, whole: Trajectories, seed: int, steps: int
@@ -78,11 +78,12 @@ class Validation:
         self.starts, self.pieces = starts, pieces
 
     def __call__(self, model: Fitted) -> Scores:
+        history = model.history
         # A long rollout that outlasts its piece of the data goes through its drivers again.
         rows = [model.blueprint.conditioning.rows(each) for each in (*self.starts, *self.pieces)]
         for index in range(len(self.starts), len(rows)):
-            rows[index] = np.resize(rows[index], (model.history + self.steps, rows[0].shape[1]))
-        firsts = np.cumsum([0, *map(len, rows)])[:-1] + self.model.history - 1
+            rows[index] = np.resize(rows[index], (history + self.steps, rows[0].shape[1]))
+        firsts = np.cumsum([0, *map(len, rows)])[:-1] + history - 1
         model = model.driven_by(np.concatenate(rows))
         short, long = np.split(firsts, [len(self.starts)])
 
@@ -146,7 +147,7 @@ class Validation:
         }
         ensemble = Ensemble(
             model,
-            lambda tile: model.states_from(windows[each[tile], : self.model.history]),
+            lambda tile: model.states_from(windows[each[tile], : model.history]),
             parameters,
             np.arange(len(each)),
             self.seed,
