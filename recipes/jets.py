@@ -13,6 +13,7 @@ import numpy as np
 import xarray as xr
 
 import eddycast
+from eddycast.data.netcdf import provenance
 
 # Closer together at the low end, where the jets change fastest with β.
 TRAINING_BETAS = (np.linspace(0.27**0.3, 2.9**0.3, 96) ** (1 / 0.3)).round(4)
@@ -45,7 +46,8 @@ def make_starts(out, model, training):
     ]
     starts = xr.concat([each[["u"]] for each in states], "member")
     starts = starts.assign_coords(time=starts["time"] - starts["time"][-1])
-    starts.drop_attrs(deep=False).to_netcdf(out)
+    starts.attrs = provenance("starts", {"variables": ["u"]}, None)
+    starts.to_netcdf(out)
 
 
 def score(out, model, test):
