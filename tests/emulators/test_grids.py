@@ -91,7 +91,7 @@ def test_leading_patterns_carry_the_signal_of_a_large_masked_grid(run):
     assert (np.isnan(after) == (x < 0.3)).all()
     assert np.nanstd(after.mean(axis=0) - signal[8]) < 0.3
     assert np.nanmean(after.std(axis=0)) == pytest.approx(1, rel=0.05)
-    assert fit_linear(data).blueprint.count("patterns") == 100
+    assert fit_linear(data).blueprint.count("patterns") == 25
 
 
 def test_a_longitude_or_an_uneven_mask_rules_shifts_out():

@@ -27,7 +27,8 @@ from eddycast.systems.interface import Setting
 PATTERNS = Setting(0, "Leading patterns in the regression; 0 for every value", 0, 2048, whole=True)
 
 _MOST_ROWS, _MOST_PATTERNS, _MOST_ENTRIES = 512, 256, 2**19
-_SNAPSHOTS_PER_PATTERN = 4
+# With fewer snapshots for each, a regression's own errors inflate the variance of its long runs.
+_SNAPSHOTS_PER_PATTERN, _SNAPSHOTS_PER_ROW, _FEW_ROWS = 16, 4, 32
 _VALUES_FOR_PATTERNS = 2**23
 _REFITS_FOR_GAPS = 2
 
@@ -42,10 +43,11 @@ def patterns_for(data: Trajectories) -> int:
     """As many as are quick to fit and the data can tell, or 0 where all rows can interact."""
     blocks, rows = block_shape(data.layout)
     affordable = math.isqrt(_MOST_ENTRIES // blocks)
-    if rows <= min(_MOST_ROWS, max(affordable, len(data.layout.variables))):
+    told = max(data.snapshots // _SNAPSHOTS_PER_ROW, _FEW_ROWS)
+    if rows <= min(_MOST_ROWS, told, max(affordable, len(data.layout.variables))):
         return 0
     sample = min(data.snapshots, _VALUES_FOR_PATTERNS // math.prod(data.layout.shape)) * blocks
-    return max(min(affordable, _MOST_PATTERNS, sample // _SNAPSHOTS_PER_PATTERN), 1)
+    return max(min(affordable, rows, _MOST_PATTERNS, sample // _SNAPSHOTS_PER_PATTERN), 1)
 
 
 class Patterns(eqx.Module):

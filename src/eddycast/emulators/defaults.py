@@ -22,14 +22,17 @@ _PATCH_BY_DIMENSIONS = {2: 4, 3: 2}
 _UNRESOLVED_CHANGE = 1e-3
 _VALUES_IN_A_BATCH, _VALUES_FOR_SMOOTHNESS = 2**15, 2**20
 _SHORT_RECORD, _STEPS_PER_LEAD, _LONGEST_ROLLOUT = 2**14, 16, 6
-_SMOOTH, _BALANCING_STEPS = 0.7, 1200
+_SMOOTH, _BALANCING_STEPS, _PATTERNS_ON_A_GRID = 0.7, 1200, 16
 
 
 def local_defaults(data: Trajectories, drivers: Drivers) -> dict[str, float]:
     layout, size = data.layout, math.prod(data.layout.shape)
     settings: dict[str, float] = {}
-    if not is_ring(layout) or drivers.count:
-        settings |= {"autoregression": 1, "patterns": patterns_for(data)}
+    # A regression on many patterns hides from the network what is local, but a few hold a season.
+    patterns = patterns_for(data)
+    if drivers.count or not (is_ring(layout) or (patterns and layout.grid)):
+        fewer = min(patterns, _PATTERNS_ON_A_GRID) if layout.grid else patterns
+        settings |= {"autoregression": 1, "patterns": fewer}
     if len(ring_axes(layout)) > 1:
         settings["balance"] = _BALANCING_STEPS
     if data.size < _SHORT_RECORD and not is_ring(layout):

@@ -129,9 +129,10 @@ class Geometry:
             fields = self._mirrored((fields * spread_over(pose.phases.conj(), fields))[None], pose)[
                 0
             ]
-            for axis in basis.ring_axes:
-                fields = self._resized(fields, axis, basis.shape[axis])
-        return basis.as_parts(fields.reshape(len(fields), -1))
+        parts = jnp.stack([fields.real, fields.imag][: basis.parts], axis=1)
+        for axis in basis.ring_axes:
+            parts = self._resized(parts, axis, basis.shape[axis])
+        return parts.reshape(*parts.shape[:2], -1)
 
     def neighbours(self, values: Float[Array, "patch ..."], axis: int, distance: int) -> Array:
         """What each patch finds `distance` patches before it along one axis."""
@@ -171,7 +172,10 @@ class Geometry:
         if spectrum.shape[axis] == count:
             return spectrum
         reached = self.sides[axis].reached
-        negative = 0 if axis == -1 else reached - 1
+        if axis == -1:
+            spare = [(0, 0)] * (spectrum.ndim - 1)
+            return jnp.pad(spectrum[..., :reached], [*spare, (0, count - reached)])
+        negative = reached - 1
         low, _, high = jnp.split(spectrum, [reached, spectrum.shape[axis] - negative], axis)
         between = list(spectrum.shape)
         between[axis] = count - reached - negative

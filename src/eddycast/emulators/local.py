@@ -220,18 +220,18 @@ class Local(Network):
             dense(code, matrix).reshape(starts, 1, *fixed.keep.shape) for matrix in weights.modes
         )
         trust = jax.vmap(fixed.trust)(now[:, 0]).reshape(-1, 1, 1, 1, 1)
-        gain, white = fixed.output_spread[None, None] * trust, white.reshape(push.shape)
+        unit, white = fixed.output_spread[None, None], white.reshape(push.shape)
         if self.base is None:
             kept = LARGEST_KEEP * jnp.tanh(fixed.keep[None, None] + keep) * now
             shock = (fixed.noise_spread * basis.white_spread)[None, None] * white
         else:
             drivers = features[:, len(self.blueprint.conditioning.inputs) :]
             kept = self.base.mean(basis, states, drivers)[:, None]
-            kept += gain * keep * fixed.state_gain[None, None] * now
+            kept += unit * trust * keep * fixed.state_gain[None, None] * now
             white = white.reshape(-1, *push.shape[2:]) * basis.white_spread[None]
             shock = self.base.shock(basis, self.history, white).reshape(push.shape)
             spread *= trust  # far from the data, only the autoregression is left
-        after = kept + gain * (1 + output) * push + jnp.exp(spread) * shock
+        after = kept + unit * (1 + output) * trust * push + jnp.exp(spread) * shock
         if self.balance is not None:
             # Beyond the data it only damps, and so the model stays bounded.
             change = self.balance.change(basis, now[:, 0], features)[:, None]

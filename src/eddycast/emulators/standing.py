@@ -71,7 +71,9 @@ class Standing:
         verdict = "no clear difference"
         if abs(ratio - 1) > max(2 * error, 0.01, _LUCK / self.held_out**0.5):
             verdict = "the network is better" if ratio < 1 else "the network is worse"
+        ours, theirs = self.network.hellinger, self.linear.hellinger
+        doubt = ", so verify them before you trust them" * (ours > 1.1 * theirs)
         return (
-            f"It is {figure}: {verdict}. Its long runs are {self.network.hellinger:.2f} from the "
-            f"data (Hellinger distance), and the linear model's are {self.linear.hellinger:.2f}."
+            f"It is {figure}: {verdict}. Its long runs are {ours:.2f} from the data (Hellinger "
+            f"distance), and the linear model's are {theirs:.2f}{doubt}."
         )
