@@ -65,7 +65,8 @@ class Balance(eqx.Module):
         usual[0] += np.log(np.exp(departures).mean(axis=0))
         changes = np.concatenate([np.diff(each, axis=0) for each in logs])
         rate = np.square(changes).mean(axis=0) / (2 * departures.var(axis=0) + 1e-12)
-        return cls(*(each.astype(np.float32) for each in (usual, rate.clip(0, 1), 0 * rate)))
+        arrays = usual, rate.clip(0, 1), 0 * rate
+        return cls(*jax.device_put([each.astype(np.float32) for each in arrays]))
 
     @property
     def stiffness(self) -> Float[Array, "variable band"]:
