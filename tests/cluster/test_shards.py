@@ -34,6 +34,12 @@ def test_shards_of_a_run_merge_into_the_whole_run_and_faults_are_named(cli, monk
     assert "I from 0" in cli(f"{RUN} --shard 4/4 --out no.nc").refusal
 
 
+def test_shards_of_a_forecast_merge_into_the_same_members():
+    asked = {"settings": {"beta": "0.5:2"}, "members": 16, "steps": 5, "seed": 1}
+    shards = [eddycast.forecast("jets", shard=f"{n}/3", **asked) for n in range(3)]
+    xr.testing.assert_identical(eddycast.merge(shards), eddycast.forecast("jets", **asked))
+
+
 @pytest.mark.parametrize("method", ["direct", "splitting"])
 def test_shards_of_odds_merge_into_the_same_odds(method):
     start = eddycast.simulate("linear", steps=1, members=2, settings={"coefficient": 0.8}, seed=0)

@@ -3,10 +3,13 @@ import json
 import numpy as np
 import pytest
 import xarray as xr
+from scipy import stats
 
 import eddycast
+from eddycast.data.netcdf import provenance
 from eddycast.events import direct
 from eddycast.events.intervals import binomial_interval
+from eddycast.events.odds import conclude_odds
 
 ASKED = {"above": "x=3", "steps": 40, "seed": 1}
 
@@ -65,6 +68,61 @@ def test_extinction_is_reported_and_its_interval_stays_open_upwards(ar1):
     assert result["interval"].to_numpy().tolist() == [0, 1]
 
 
+def test_a_process_too_forgetful_to_split_gets_a_warning_and_an_interval_that_still_holds(ar1):
+    # Its last step alone is the rare one. Without memory the odds are those of 40 normal draws.
+    asked = ASKED | {"above": "x=5.45", "method": "splitting", "settings": {"coefficient": 0}}
+    with pytest.warns(eddycast.EddycastWarning, match="died out|copies of a few"):
+        result = eddycast.events("linear", ar1, members=500, repeats=4, **asked)
+    assert result["probability"] < 40 * stats.norm.sf(5.45) < result["interval"][1] < 0.1
+
+
+def test_members_that_share_a_posteriors_draws_count_as_few():
+    times = np.tile([1.0, np.nan], 2000)[:, None]  # 20 draws, each certain of its outcome
+    raw = xr.Dataset(
+        {
+            name: (("member", "model"), values)
+            for name, values in (
+                ("event_step", times),
+                ("last_step", times > -np.inf),
+                ("rivalled", times < 0),
+            )
+        },
+        {"case": [0]},
+    )
+    job = {
+        "steps": 1,
+        "method": "direct",
+        "draws": 20,
+        "event": "",
+        "before": None,
+        "events_in_training": [0],
+    }
+    result = conclude_odds(raw.assign_attrs(provenance("events", job, 0)))
+    reach = stats.t.ppf(0.975, 19) * 0.5 / np.sqrt(19)
+    np.testing.assert_allclose(result["interval"], [0.5 - reach, 0.5 + reach])
+
+
+def test_the_solvers_jets_split_with_the_default_score_and_with_an_emulators():
+    run = eddycast.simulate("beta-plane", settings={"n": 64}, spin_up=20, steps=60, seed=2)
+    first = eddycast.events(run).isel(event=-1)
+    asked = {"at": int(first["snapshot"]) - 1, "event": str(first["kind"].item()), "steps": 3}
+    sampled = eddycast.events("beta-plane", run, members=4, seed=2, **asked)
+    assert sampled["event_step"][0, 0] == 1  # with its seed, the first member is the run itself
+    for score in (None, eddycast.train(run, architecture="linear")):
+        result = eddycast.events(
+            "beta-plane",
+            run,
+            members=8,
+            method="splitting",
+            repeats=2,
+            score=score,
+            seed=1,
+            **asked,
+        )
+        assert result["probability"] > 0
+        assert np.isfinite(result["path_u"].isel(step=0)).all()
+
+
 def test_an_emulators_forecast_as_the_score_leaves_the_solvers_odds_even_if_it_is_wrong(ar1):
     solver = eddycast.simulate("linear", steps=8, start=ar1, seed=3)
     other = eddycast.simulate("linear", steps=2000, settings={"coefficient": 0.6}, seed=2)
@@ -96,7 +154,7 @@ def test_a_blow_up_is_an_error_and_not_an_event_or_its_absence(ar1):
 
 
 def test_the_same_command_resumes_from_finished_blocks(ar1, tmp_path, monkeypatch):
-    asked, calls = ASKED | {"members": 2048 * 16, "seed": None, "out": tmp_path / "odds.nc"}, []
+    asked, calls = ASKED | {"members": 2048 * 8, "seed": None, "out": tmp_path / "odds.nc"}, []
 
     def failing(course, members, tick):
         calls.append(members)
@@ -122,6 +180,7 @@ def test_the_binomial_interval_has_its_textbook_values():
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
+        ("run.nc --steps 5 --above x=1", "drop --steps"),
         ("linear --start run.nc --above x=1", "give --steps"),
         ("linear --start run.nc --steps 5", "no event is given"),
         ("linear --steps 5 --above x=1", "--start"),

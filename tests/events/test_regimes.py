@@ -10,24 +10,31 @@ from eddycast.events.jets import count_jets
 from eddycast.events.regimes import conclude_regimes, tally_pairs
 
 
-def test_shares_rates_and_the_crossing_of_a_known_chain_are_recovered():
-    random, betas = np.random.default_rng(0), np.linspace(1, 3, 9).repeat(16)
-    counts = [np.full(len(betas), 2)]
-    for _ in range(4000):  # the two rates are equal at 1.6
-        leaves = random.random(len(betas)) < np.where(counts[-1] == 2, 0.05 * betas, 0.08)
+def mapped_chain(seed):
+    """Two and three jets, whose rates are equal where a small parameter is 1.6e-7."""
+    random, values = np.random.default_rng(seed), np.linspace(1e-7, 3e-7, 9).repeat(16)
+    counts = [np.full(len(values), 2)]
+    for _ in range(2000):
+        leaves = random.random(len(values)) < np.where(counts[-1] == 2, 5e5 * values, 0.08)
         counts.append(np.where(leaves, 5 - counts[-1], counts[-1]))
     counts = np.array(counts).T
-    pairs = tally_pairs(counts[:, :-1], counts[:, 1:], np.ones((len(betas), 4000), bool))
-    raw = {"pairs": (("member", "before", "after"), pairs), "member_value": ("member", betas)}
-    result = conclude_regimes(xr.Dataset(raw, attrs=provenance("regimes", {"parameter": "b"}, 0)))
+    pairs = tally_pairs(counts[:, :-1], counts[:, 1:], np.ones((len(values), 2000), bool))
+    raw = {"pairs": (("member", "before", "after"), pairs), "member_value": ("member", values)}
+    return conclude_regimes(xr.Dataset(raw, attrs=provenance("regimes", {"parameter": "b"}, 0)))
 
-    rises = 0.05 * result["b"]
-    np.testing.assert_allclose(result["rate"].sel(jets=2, to=3), rises, rtol=0.06)
-    low, high = result["share_interval"].sel(jets=3).T
-    assert ((low < rises / (rises + 0.08)) & (rises / (rises + 0.08) < high)).sum() >= 8
-    assert (high - low).max() < 0.04
-    low, high = json.loads(result.attrs["summary"])["crossings"]["2 to 3 jets"]["interval"]
-    assert low < 1.6 < high < low + 0.3
+
+def test_intervals_cover_the_shares_rates_and_crossing_of_a_known_chain():
+    maps = xr.concat([mapped_chain(seed) for seed in range(20)], "seed", data_vars="all")
+    rises = 5e5 * maps["b"]
+    for intervals, truth, widest in (
+        (maps["rate_interval"].sel(jets=2, to=3), rises, 0.025),
+        (maps["share_interval"].sel(jets=3), rises / (rises + 0.08), 0.08),
+        (maps["crossing_interval"], 1.6e-7, 4e-8),
+    ):
+        low, high = intervals.sel(end="low"), intervals.sel(end="high")
+        assert ((low < truth) & (truth < high)).mean() >= 0.85
+        assert (high - low).max() < widest
+    assert [*json.loads(maps.attrs["summary"])["crossings"]] == ["2 to 3 jets"]
 
 
 def test_a_map_counts_what_a_forecast_shows_and_its_shards_merge(cli, tmp_path):

@@ -4,7 +4,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import xarray as xr
 
 from eddycast.data.hints import Described
-from eddycast.data.workspace import workspace
+from eddycast.data.workspace import wait_for_writer, workspace
 from eddycast.dynamics.keys import resolve_seed
 from eddycast.errors import EddycastError, EddycastWarning
 from eddycast.progress import task
@@ -25,6 +25,7 @@ Scheduler: TypeAlias = "str | Client | None"
 Command = Callable[..., xr.Dataset]
 
 _SHARDS_PER_WORKER, _FEWEST_SHARDS, _SECONDS_TO_CONNECT = 4, 8, 10
+_SECONDS_BETWEEN_LOOKS = 5
 # A shard uses all of its worker's cores, and the NetCDF library is not safe on threads.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -93,19 +94,24 @@ def _connected(scheduler: "str | Client") -> Iterator["Client"]:
 def _gather(
     client: "Client", command: Command, arguments: dict[str, Any], outs: list[Path | None]
 ) -> list[xr.Dataset]:
-    from distributed import KilledWorker, as_completed
+    from distributed import KilledWorker, wait
 
     # Wrapped, because Dask would take a dictionary or a list apart in search of tasks.
-    call = _Call(command, arguments)
-    futures = [
-        client.submit(call, f"{number}/{len(outs)}", out, pure=False)
-        for number, out in enumerate(outs)
-    ]
+    call, futures = _Call(command, arguments), list[Any]()
     try:
-        with task(f"{command.__name__} on the cluster", len(futures)) as report:
-            for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
-                future.result()
-                report(done)
+        with task(f"{command.__name__} on the cluster", len(outs)) as report:
+            running: set[Any] = set()
+            while running or len(futures) < len(outs):
+                # One for each worker: a shard that has begun cannot be cancelled or moved.
+                room = max(len(client.nthreads()), 1) - len(running)
+                for number in range(len(futures), min(len(futures) + room, len(outs))):
+                    shard = f"{number}/{len(outs)}"
+                    futures.append(client.submit(call, shard, outs[number], pure=False))
+                    running.add(futures[-1])
+                with client.as_current(), suppress(TimeoutError):
+                    done, running = wait(running, _SECONDS_BETWEEN_LOOKS, "FIRST_COMPLETED")
+                    client.gather(list(done))  # raises a worker's error
+                report(len(futures) - len(running))
         return client.gather(futures)
     except KilledWorker as error:
         raise EddycastError(
@@ -123,6 +129,7 @@ class _Call:
         with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore", category=EddycastWarning):
             if out is None:
                 return self.command(**self.arguments | {"shard": shard})
+            wait_for_writer(out)  # a worker of an interrupted call may still be at it
             if not out.exists():
                 self.command(**self.arguments | {"shard": shard, "out": out}).close()
             return None

@@ -55,6 +55,8 @@ class Plan:
     diagnostics: Mapping[str, Diagnostic] = field(default_factory=dict)
     spin_up: Callable[[], int] = int
     """The intervals to drop by default."""
+    draws: int = 1
+    """The states of each start, which its members take in turn."""
 
 
 class Runs(NamedTuple):
@@ -121,7 +123,9 @@ def model_runs(
             epoch=launch.time - first_step * launch.layout.interval,
         )
         origins = launch.members.start + dealt.starts
-        return Plan(ensemble, launch.layout, copies, remedy, origins, warnings + notes)
+        return Plan(
+            ensemble, launch.layout, copies, remedy, origins, warnings + notes, draws=launch.draws
+        )
 
     job = {
         "model": fingerprint((dynamics, transition.parameters)),

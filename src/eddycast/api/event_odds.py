@@ -38,6 +38,7 @@ from eddycast.systems.settings import Given
 from eddycast.systems.user import Function
 
 _METHODS = ("direct", "splitting")
+_TOTALS = ("weight", "rounds", "member_steps", "diversity", "ceiling")
 _OWN_NAMES = ("model", "case", "step", "end", "probability", "interval", "cdf", "rate")
 _MEMBERS, _REPEATS = 1000, 10
 _MOST_VALUES = 10**8
@@ -107,6 +108,8 @@ class Question:
             "score": fingerprint(score)
             if isinstance(score, Emulator)
             else score and name_of_model(score),
+            "variable": definitions[0].variable,
+            "draws": plans[0].draws,
             "models": names,
             "runs": [each.job for each in runs],
             "events_in_training": [events_in_training(each, definitions[0]) for each in plans],
@@ -119,7 +122,7 @@ class Question:
             repeats or 0,
             score,
             job,
-            repeats or plans[0].ensemble.size,
+            repeats or Course(plans[0].ensemble, (), steps, "").block_count,
         )
 
     def answer(self, seed: int, shard: Shard, folder: Path | None) -> xr.Dataset:
@@ -138,7 +141,7 @@ class Question:
             if rows is not None and not np.ptp(rows.reshape(-1, copies), axis=1).any()
         }
         if not self.repeats:
-            own = shard.of(plan.ensemble.size)
+            own = courses[0].share(shard)
             drawn = plan.ensemble.parameters.keys() - cases.keys()
             cases |= {
                 name: ("member", plan.ensemble.parameters[name][own]) for name in sorted(drawn)
@@ -153,21 +156,21 @@ class Question:
     def _sample(
         self, plans: list[Plan], courses: list[Course], shard: Shard, folder: Path | None
     ) -> xr.Dataset:
-        own = shard.of(plans[0].ensemble.size)
+        own = courses[0].share(shard)
         blocks = [course.blocks(own) for course in courses]
         pieces: dict[str, Piece] = {
-            f"{model}-{block.start}": partial(first_passages, course, block)
+            f"{model}-{name}": partial(first_passages, course, block)
             for model, course in enumerate(courses)
-            for block in blocks[model]
+            for name, block in blocks[model].items()
         }
         done = complete(pieces, courses[0].ensemble.dynamics.tiling, folder, "members")
 
         def gathered(name: str) -> np.ndarray:
             rows = [
-                np.concatenate([done[f"{model}-{block.start}"][name] for block in each])
+                np.concatenate([done[f"{model}-{block}"][name] for block in each])
                 for model, each in enumerate(blocks)
             ]
-            skipped = [own.start - each[0].start for each in blocks]
+            skipped = [own.start % course.block for course in courses]
             return np.stack(
                 [row[n : n + len(own)] for row, n in zip(rows, skipped, strict=True)], 1
             )
@@ -227,8 +230,9 @@ def _past(plan: Plan, runs: Runs, score: Score) -> np.ndarray:
     shape = plan.ensemble.size // plan.copies, score.history, *plan.layout.shape
     if not score.history or runs.start is None or plan.start_members is None:
         return np.zeros(shape)
+    needed = np.isfinite(plan.ensemble.dynamics.origin)
     starts = plan.start_members[:: plan.copies] - runs.start.members[0]
-    return runs.start.windows(score.history)[starts].reshape(shape)
+    return runs.start.windows(score.history, needed)[starts].reshape(shape)
 
 
 def _label_repeats(done: list[Arrays], repeats: range, models: int, plan: Plan) -> xr.Dataset:
@@ -239,7 +243,7 @@ def _label_repeats(done: list[Arrays], repeats: range, models: int, plan: Plan) 
     dimensions, layout, paths = ("repeat", "model", "case"), plan.layout, gathered("path")
     grid = [axis.name for axis in layout.grid]
     return xr.Dataset(
-        {name: (dimensions, gathered(name)) for name in ("weight", "rounds", "member_steps")}
+        {name: (dimensions, gathered(name)) for name in _TOTALS}
         | {"repeat_cdf": ((*dimensions, "step"), gathered("cdf"))}
         | {"noise_stream": ("repeat", np.array(repeats))}
         | {

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import xarray as xr
 
@@ -10,6 +11,7 @@ from eddycast.api.courses import Runnable, is_system
 from eddycast.api.ensembles import Choice
 from eddycast.api.event_lists import list_events
 from eddycast.api.event_odds import Question
+from eddycast.api.info import holds_tensors
 from eddycast.data.atomic import PathLike
 from eddycast.data.jobs import job_space
 from eddycast.data.netcdf import Source, require_apart, write_dataset
@@ -83,7 +85,7 @@ def events(
     rival = Definition.read(before, before_above, before_below, where, flags=rival_flags)
     if where is not None and not any(each and each.variable for each in (target, rival)):
         raise EddycastError("--where places a threshold; give --above or --below, or drop it")
-    if target and rival and target.variable and rival.variable and where is None:
+    if target and rival and target.variable == rival.variable:
         rival = replace(rival, where=target.where)  # so that both are of one number
     sources = list(source) if isinstance(source, list | tuple) else [source]
     if steps is None:
@@ -95,6 +97,16 @@ def events(
 
     if target is None:
         raise EddycastError("no event is given; give --event, --above or --below")
+    for each in sources:
+        if (
+            isinstance(each, str | Path)
+            and Path(each).is_file()
+            and not holds_tensors(Path(each))
+            and not _runs(each)
+        ):
+            raise EddycastError(
+                f"{each} is not a model; drop --steps to list its events, or give it as --start"
+            )
     require_count("steps", steps, most=MOST_STEPS)
     require_apart(out, start)
     require_apart(out, forcings)
@@ -113,18 +125,17 @@ def events(
         forcings=forcings,
     )
     if scheduler is not None:
-        result = on_cluster(events, arguments, question.job, question.pieces)
-    else:
-        with job_space(out, question.job | share.label, seed, overwrite) as (seed, folder, path):
-            result = question.answer(seed, share, folder)
-            result = result if shard else conclude_odds(result)
-            if path:
-                write_dataset(result, path)
+        return on_cluster(events, arguments, question.job, question.pieces)
+    with job_space(out, question.job | share.label, seed, overwrite) as (seed, folder, path):
+        result = question.answer(seed, share, folder)
+        result = result if shard else conclude_odds(result)
+        if path:
+            write_dataset(result, path)
     issue_warnings(result.attrs.get("cautions", ""))
     return result
 
 
 def _runs(source: object) -> bool:
     named = isinstance(source, str) and source in shipped_models()
-    by_file = str(source).endswith((".safetensors", ".toml"))
+    by_file = str(source).lower().endswith((".safetensors", ".toml"))
     return named or by_file or isinstance(source, Emulator) or is_system(source)  # type: ignore[arg-type]

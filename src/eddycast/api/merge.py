@@ -10,7 +10,7 @@ from eddycast.data.atomic import PathLike, replacing, require_writable
 from eddycast.data.netcdf import require_apart, write_dataset
 from eddycast.data.shards import join_files, join_in_memory, shard_order
 from eddycast.data.stores import open_output
-from eddycast.errors import EddycastError
+from eddycast.errors import EddycastError, issue_warnings
 from eddycast.events.odds import conclude_odds
 from eddycast.events.regimes import conclude_regimes
 
@@ -48,6 +48,7 @@ def merge(
     whole = conclude(whole) if conclude else whole
     if target:
         write_dataset(whole, target)
+    issue_warnings(whole.attrs.get("cautions", ""))
     return whole
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 from eddycast.api.clusters import Scheduler, on_cluster
 from eddycast.api.courses import Runnable, course_of, is_system, name_of_model, runs_of
-from eddycast.api.ensembles import Choice, Plan, Runs
+from eddycast.api.ensembles import Choice
 from eddycast.data.atomic import PathLike
 from eddycast.data.fingerprint import fingerprint
 from eddycast.data.jobs import complete, job_space
@@ -23,6 +23,7 @@ from eddycast.events.definitions import Definition
 from eddycast.events.jets import require_profiles
 from eddycast.events.listing import scene_of, track
 from eddycast.events.regimes import conclude_regimes, run_pairs, tally_pairs
+from eddycast.events.walking import Course
 from eddycast.systems.interface import Setting
 from eddycast.systems.settings import Given, read_requests
 
@@ -84,23 +85,23 @@ def regimes(
     job = runs.job | {"name": name, "parameter": varying[0], "steps": int(steps)}
     job |= {"spin_up": int(dropped), "truth": fingerprint([each[1] for each in counted.values()])}
     if scheduler is not None:
-        result = on_cluster(regimes, arguments, job, plan.ensemble.size)
-    else:
-        with job_space(out, job | share.label, seed, overwrite) as (seed, folder, path):
-            plan = runs.plan(seed)
-            own = share.of(plan.ensemble.size)
-            result = xr.Dataset(
-                {
-                    "pairs": (("member", *_PAIRS), _run(plan, runs, steps, dropped, own, folder)),
-                    "member_value": ("member", plan.ensemble.parameters[varying[0]][own]),
-                    "noise_stream": ("member", plan.ensemble.streams[own]),
-                }
-                | counted,
-                attrs=provenance("regimes", job, seed) | share.label,
-            ).assign_attrs(warnings="\n".join(plan.warnings))
-            result = result if shard else conclude_regimes(result)
-            if path:
-                write_dataset(result, path)
+        return on_cluster(regimes, arguments, job, Course(plan.ensemble, (), steps, "").block_count)
+    with job_space(out, job | share.label, seed, overwrite) as (seed, folder, path):
+        plan = runs.plan(seed)
+        course = course_of(plan, runs.start, [_COUNTER], dropped + steps, name)
+        own = course.share(share)
+        result = xr.Dataset(
+            {
+                "pairs": (("member", *_PAIRS), _run(course, dropped, own, folder)),
+                "member_value": ("member", plan.ensemble.parameters[varying[0]][own]),
+                "noise_stream": ("member", plan.ensemble.streams[own]),
+            }
+            | counted,
+            attrs=provenance("regimes", job, seed) | share.label,
+        ).assign_attrs(warnings="\n".join(plan.warnings))
+        result = result if shard else conclude_regimes(result)
+        if path:
+            write_dataset(result, path)
     issue_warnings(result.attrs.get("cautions", ""))
     return result
 
@@ -124,15 +125,12 @@ def _swept(
     }
 
 
-def _run(
-    plan: Plan, runs: Runs, steps: int, spin_up: int, own: range, folder: Path | None
-) -> np.ndarray:
-    course = course_of(plan, runs.start, [_COUNTER], spin_up + steps, "the model")
-    blocks = course.blocks(own)
-    pieces = {str(block.start): partial(run_pairs, course, block, spin_up) for block in blocks}
-    done = complete(pieces, plan.ensemble.dynamics.tiling, folder, "regimes")
+def _run(course: Course, spin_up: int, own: range, folder: Path | None) -> np.ndarray:
+    blocks = course.blocks(own).items()
+    pieces = {name: partial(run_pairs, course, block, spin_up) for name, block in blocks}
+    done = complete(pieces, course.ensemble.dynamics.tiling, folder, "regimes")
     pairs = np.concatenate([each["pairs"] for each in done.values()])
-    return pairs[own.start - blocks[0].start :][: len(own)]
+    return pairs[own.start % course.block :][: len(own)]
 
 
 def _count_truth(sources: Sequence[Source], parameter: str) -> dict[str, tuple]:

@@ -57,6 +57,12 @@ def workspace(
             shutil.rmtree(folder, ignore_errors=True)
 
 
+def wait_for_writer(out: Path) -> None:
+    if (lock := out.with_name(out.name + ".partial") / _LOCK).exists():
+        with FileLock(lock):
+            pass
+
+
 def _saved_work(folder: Path) -> list[Path]:
     return [path for path in folder.iterdir() if path.name not in (_JOB, _LOCK)]
 

@@ -23,11 +23,26 @@ def poisson_interval(events: ArrayLike, exposure: ArrayLike) -> np.ndarray:
         return np.stack([low, high], axis=-1) / np.asarray(exposure)[..., None]
 
 
+def student(samples: int) -> float:
+    """The standard errors that an interval reaches each way."""
+    return float(special.stdtrit(samples - 1, 1 - _TAIL))
+
+
 def half_width(samples: np.ndarray) -> np.ndarray:
     """Student's, for the mean of independent samples along the first axis. One gives NaN."""
     if (count := len(samples)) < 2:
         return np.full(samples.shape[1:], np.nan)
-    return special.stdtrit(count - 1, 1 - _TAIL) * samples.std(axis=0, ddof=1) / np.sqrt(count)
+    return student(count) * samples.std(axis=0, ddof=1) / np.sqrt(count)
+
+
+def widened(interval: np.ndarray, shares: np.ndarray, errors: np.ndarray, count: int) -> np.ndarray:
+    """`interval`, or Student's for `count` samples where that is wider."""
+    reach = student(count) * errors
+    ends = (
+        np.minimum(interval[..., 0], shares - reach),
+        np.maximum(interval[..., 1], shares + reach),
+    )
+    return np.clip(np.stack(ends, axis=-1), 0, 1)
 
 
 def ratio_interval(counts: np.ndarray, exposures: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from eddycast.data.netcdf import settings_of
-from eddycast.events.intervals import binomial_interval, poisson_interval, skewed_interval
+from eddycast.events.intervals import binomial_interval, poisson_interval, skewed_interval, widened
 
 ENDS = ["low", "high"]
 _MOST_CASES_LISTED = 24
@@ -46,39 +46,54 @@ def _of_members(raw: xr.Dataset, steps: int) -> tuple[np.ndarray, np.ndarray, np
     """No member is censored before the last step, so the plain share is Kaplan and Meier's."""
     models, cases, members = raw.sizes["model"], raw.sizes["case"], raw.sizes["member"]
     times = np.nan_to_num(raw["event_step"].to_numpy()).astype(int).T.reshape(models * cases, -1)
-    counts = np.array([np.bincount(row, minlength=steps + 1)[1:].cumsum() for row in times])
-    counts, each = counts.reshape(models, cases, steps), members // cases
+
+    def cumulative(rows: np.ndarray) -> np.ndarray:
+        counts = [np.bincount(row, minlength=steps + 1)[1:].cumsum() for row in rows]
+        return np.reshape(counts, (models, cases, steps))
+
+    counts, each, draws = cumulative(times), members // cases, settings_of(raw)["draws"]
+    cdf, interval = counts / each, binomial_interval(counts, each)
     pooled = binomial_interval(counts.sum(axis=1), members)
-    return counts / each, binomial_interval(counts, each), pooled
+    if 1 < draws < each:  # members that share a draw of a posterior are not independent
+        shared = [times[:, draw::draws] for draw in range(draws)]
+        squares = sum(np.square(cumulative(rows) - rows.shape[1] * cdf) for rows in shared)
+        errors = np.sqrt(squares * draws / (draws - 1)) / each
+        interval = widened(interval, cdf, errors, draws)
+        pooled = widened(pooled, cdf.mean(axis=1), np.linalg.norm(errors, axis=1) / cases, draws)
+    return cdf, interval, pooled
 
 
 def _of_repeats(raw: xr.Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    def interval(cdfs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        # With no arrival, the odds are at most those of coming as far as any member did.
-        ends, unseen = skewed_interval(cdfs), ~cdfs.any(axis=0)
-        ends[..., 1] = np.where(unseen, weights.mean(axis=0)[..., None], ends[..., 1])
-        return ends
+    cdfs, weights, ceilings = (raw[name].to_numpy() for name in ("repeat_cdf", "weight", "ceiling"))
+    # Where splitting broke down, the odds are at most those of coming as far as it got soundly.
+    bounds = np.maximum(weights, ceilings).mean(axis=0)[..., None]
+    bounds = bounds * (_collapsed(raw)[..., None] | ~cdfs.any(axis=0))
+    each, pooled = skewed_interval(cdfs), skewed_interval(cdfs.mean(axis=2))
+    each[..., 1] = np.maximum(each[..., 1], bounds)
+    pooled[..., 1] = np.maximum(pooled[..., 1], np.maximum(cdfs.mean(axis=0), bounds).mean(axis=1))
+    return cdfs.mean(axis=0), each, pooled
 
-    cdfs, weights = raw["repeat_cdf"].to_numpy(), raw["weight"].to_numpy()
-    pooled = interval(cdfs.mean(axis=2), weights.mean(axis=2))
-    return cdfs.mean(axis=0), interval(cdfs, weights), pooled
+
+def _collapsed(raw: xr.Dataset) -> np.ndarray:
+    """By model and case: whether half of the repeats came down to copies of a few states."""
+    return (raw["ceiling"].to_numpy() > 0).mean(axis=0) >= 0.5
 
 
 def _cautions(result: xr.Dataset, direct: bool) -> list[str]:
-    low, high = result["model_interval"].to_numpy().T
     if direct:
-        return ["no member had the event; use --method splitting for odds this small"] * (
-            not result["probability"] > 0
-        )
+        none = "no member had the event; if the dynamics are random, try --method splitting"
+        return [] if result["probability"] > 0 else [none]
+    low, high = result["model_interval"].to_numpy().T
     lost = result["repeat_cdf"].isel(step=-1) == 0
-    if lost.any():
-        return [
-            f"in {int(lost.sum())} of {lost.size} repeats all members died out before the event; "
-            "use more --members or a better --score"
-        ]
-    return ["the repeats disagree widely; use more --members or a better --score"] * bool(
-        (high > _WIDEST_TRUSTED * low).any()
-    )
+    faults = {
+        f"in {int(lost.sum())} of {lost.size} repeats all members died out": lost.any(),
+        "the members became copies of a few states, so trust only the interval": _collapsed(
+            result
+        ).any(),
+        "the repeats disagree widely": (high > _WIDEST_TRUSTED * low).any(),
+    }
+    found = [fault for fault, present in faults.items() if present]
+    return [f"{fault}; use more --members or a better --score" for fault in found[:1]]
 
 
 def _summary(result: xr.Dataset, settings: dict[str, Any], direct: bool) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 
 from eddycast.data.jobs import Arrays, Tick
 from eddycast.data.netcdf import settings_of
-from eddycast.events.intervals import half_width, ratio_interval
+from eddycast.events.intervals import half_width, ratio_interval, student
 from eddycast.events.odds import ENDS
 from eddycast.events.walking import Course
 
@@ -65,7 +65,8 @@ def conclude_regimes(raw: xr.Dataset) -> xr.Dataset:
 
 
 def _grouped(values: xr.DataArray, pairs: Pairs) -> tuple[np.ndarray, list[Pairs]]:
-    distinct, group = np.unique(values.to_numpy().round(6), return_inverse=True)
+    rounded = [float(f"{each:.7g}") for each in values.to_numpy()]  # as single precision keeps it
+    distinct, group = np.unique(rounded, return_inverse=True)
     return distinct, [pairs[group == each] for each in range(len(distinct))]
 
 
@@ -116,7 +117,9 @@ def _crossings(values: np.ndarray, groups: list[Pairs], fewest: int) -> dict[str
         held = (ahead[:, :-1] + ahead[:, 1:]) / np.maximum(size[:, :-1] + size[:, 1:], 1e-12)
         places[at] = values[0] + held @ np.diff(values)
     numbers = fewest + np.array(order)
-    ends = np.array([np.quantile(row[1:], [0.025, 0.975]) for row in places]).reshape(-1, 2)
+    runs = min(map(len, groups))
+    reach = student(runs) * places[:, 1:].std(axis=1) * np.sqrt(runs / (runs - 1))
+    ends = np.clip(places[:, :1] + np.outer(reach, [-1, 1]), values[0], values[-1])
     return {
         "crossing_value": ("crossing", places[:, 0]),
         "crossing_interval": (("crossing", "end"), ends),

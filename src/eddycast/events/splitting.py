@@ -18,6 +18,7 @@ from eddycast.events.scores import Score, seen_in
 from eddycast.events.walking import Course, Leg, Walkers
 
 LEAST_ODDS = 1e-15
+_FEWEST_STATES = 5
 
 
 class Records(NamedTuple):
@@ -26,6 +27,8 @@ class Records(NamedTuple):
     slots: Int[np.ndarray, " record"]
     scores: Float[np.ndarray, " record"]
     """Infinite at the event."""
+    moments: Int[np.ndarray, " record"]
+    """Copies of one record have the same number."""
     walkers: Walkers
     recent: Float[np.ndarray, "record history variable *grid"]
 
@@ -39,6 +42,9 @@ def split(
     """One estimate, with the noise that belongs to `number`.
 
     `past` holds the last snapshots of the members' start, as many as the score needs.
+
+    If the survivors become copies of a few states, the estimate is usually far too low. `ceiling`
+    is then the odds of having come that far, which bound the event's. Otherwise it is 0.
     """
     random = np.random.default_rng([course.ensemble.seed, Purpose.SPLITTING, members.start, number])
     own_seed, pilot_seed = random.integers(2**53, size=2).tolist()
@@ -46,11 +52,12 @@ def split(
     course, size = course.with_seed(own_seed), len(members)
     first = course.set_out(np.array(members))._replace(streams=np.arange(size))
     recent = np.broadcast_to(past, (size, *past.shape))
-    going = Records(np.arange(size), np.full(size, -np.inf), first, recent)
+    going = Records(np.arange(size), np.full(size, -np.inf), np.arange(size), first, recent)
     kept, best = [going.take(np.arange(0))], going.scores.copy()
     # For each stream of noise, the stream that it branched from, and after which step.
     ancestry = [np.tile([-1, 0], (size, 1))]
-    streams, weight, cost, rounds = size, 1.0, 0, 0
+    streams, weight, cost, rounds, ceiling = size, 1.0, 0, 0, 0.0
+    diversity = float(size)
     while True:
         recent = going.recent.copy()
         for leg in course.walk(going.walkers, score.gauged):
@@ -65,6 +72,9 @@ def split(
         weight, rounds = weight * (1 - killed.mean()), rounds + 1
         records = records.take(np.flatnonzero(records.scores > level))
         firsts = np.unique(records.slots, return_index=True)[1]
+        diversity = min(diversity, _effective_number(records.moments[firsts]))
+        if not ceiling and diversity < min(_FEWEST_STATES, size / 8):
+            ceiling = weight
         clones = records.take(random.choice(firsts, killed.sum()))
         ancestry.append(np.column_stack([clones.walkers.streams, clones.walkers.steps]))
         fresh, streams = streams + np.arange(killed.sum()), streams + int(killed.sum())
@@ -81,7 +91,12 @@ def split(
         seen = _replay(course, one, np.concatenate(ancestry))
         path[: len(seen)] = seen
     totals = {"weight": weight, "rounds": rounds, "member_steps": cost}
+    totals |= {"diversity": diversity, "ceiling": ceiling}
     return {"cdf": weight * counts.cumsum() / size, "path": path} | jax.tree.map(np.array, totals)
+
+
+def _effective_number(labels: np.ndarray) -> float:
+    return len(labels) ** 2 / float(np.square(np.unique(labels, return_counts=True)[1]).sum())
 
 
 def _new_records(
@@ -98,7 +113,9 @@ def _new_records(
     running = np.maximum.accumulate(np.column_stack([best[slots], scores]), axis=1)
     best[slots] = running[:, -1]
     at, times = np.nonzero(scores > running[:, :-1])
-    return Records(slots[at], scores[at, times], leg.walkers_at(at, times), windows[at, times])
+    walkers = leg.walkers_at(at, times)
+    moments = walkers.streams * (course.steps + 1) + walkers.steps
+    return Records(slots[at], scores[at, times], moments, walkers, windows[at, times])
 
 
 def _replay(course: Course, arrived: Walkers, ancestry: np.ndarray) -> np.ndarray:

@@ -11,13 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from eddycast.data.shards import Shard
 from eddycast.dynamics.ensemble import Ensemble
 from eddycast.dynamics.interface import Dynamics
 from eddycast.dynamics.stepping import Batch, Outputs, by_member, collect, outputs_of
 from eddycast.errors import EddycastError
 from eddycast.events.interface import Event, Memories, Memory, Readings
 
-_MOST_TILES_IN_BLOCK, _FEWEST_BLOCKS = 32, 8
+_MOST_TILES_IN_BLOCK, _FEWEST_BLOCKS = 32, 16
 _STRIDE, _GAUGED_STRIDE, _SMALL_STATE = 32, 8, 16
 
 
@@ -87,13 +88,28 @@ class Course:
     def tile(self) -> int:
         return min(self.ensemble.dynamics.tiling.members, self.ensemble.size)
 
-    def blocks(self, members: range) -> list[range]:
-        """Those that hold these members. A block is run and saved whole, by any shard."""
-        size, tiling = self.ensemble.size, self.ensemble.dynamics.tiling
-        most = min(_MOST_TILES_IN_BLOCK, tiling.steps)
-        length = self.tile * int(np.clip(size // (self.tile * _FEWEST_BLOCKS), 1, most))
-        firsts = range(members.start - members.start % length, members.stop, length)
-        return [range(first, min(first + length, size)) for first in firsts]
+    @property
+    def block(self) -> int:
+        """How many members are run and saved together, on any number of cores or shards."""
+        most = min(_MOST_TILES_IN_BLOCK, self.ensemble.dynamics.tiling.steps)
+        return self.tile * int(np.clip(self.ensemble.size // (self.tile * _FEWEST_BLOCKS), 1, most))
+
+    @property
+    def block_count(self) -> int:
+        return -(-self.ensemble.size // self.block)
+
+    def share(self, shard: Shard) -> range:
+        """Whole blocks, unless there are more shards than blocks."""
+        if shard.total > self.block_count:
+            return shard.of(self.ensemble.size)
+        blocks = shard.of(self.block_count)
+        return range(blocks.start * self.block, min(blocks.stop * self.block, self.ensemble.size))
+
+    def blocks(self, members: range) -> dict[str, range]:
+        """Those that hold these members, by a name that no other cut of the ensemble shares."""
+        firsts = range(members.start - members.start % self.block, members.stop, self.block)
+        blocks = [range(first, min(first + self.block, self.ensemble.size)) for first in firsts]
+        return {f"{block.start}-{block.stop}": block for block in blocks}
 
     def with_seed(self, seed: int) -> Self:
         return replace(self, ensemble=replace(self.ensemble, seed=seed))

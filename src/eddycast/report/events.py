@@ -97,7 +97,8 @@ def _density(result: xr.Dataset, axes: Axes) -> None:
 
 
 def _paths(result: xr.Dataset) -> list[Panel]:
-    name = next(str(each) for each in result if str(each).startswith("path_"))
+    names = [str(each) for each in result if str(each).startswith("path_")]
+    name = own if (own := f"path_{settings_of(result)['variable']}") in names else names[0]
     paths = result[name].isel(model=0, case=0).rename(name.removeprefix("path_"))
     paths = paths.isel(
         {d: n // 2 for d, n in paths.sizes.items() if d in paths.dims[2:-1] or n == 1}

@@ -64,9 +64,9 @@ def joint_pdfs(results: Mapping[str, xr.Dataset]) -> Figure:
 def spectra(results: Mapping[str, xr.Dataset]) -> Figure:
     """Figure 6."""
     first = next(iter(results.values()))
-    figure, grid = _grid(1, first.sizes["group"], 3.1, 3, sharey=True)
+    figure, grid = _grid(1, first.sizes["group"], 3.1, 3, sharex=True, sharey=True)
     for group, axes in enumerate(grid[0]):
-        tidy(axes, "wavenumber", "power of U" * (group == 0)).set(xscale="log", yscale="log")
+        tidy(axes, "wavenumber", "power of U" * (group == 0))
         shown = {"group": group, "wavenumber": slice(int(first["spectrum_scored_to"].max()))}
         truth = first["spectrum"].sel(source="truth").isel(shown)
         axes.plot(truth["wavenumber"], truth, color=COLOURS["truth"], lw=2.2, label="solver")
@@ -74,6 +74,7 @@ def spectra(results: Mapping[str, xr.Dataset]) -> Figure:
             power = result["spectrum"].sel(source="emulator").isel(shown)
             axes.plot(power["wavenumber"], power, color=colour, lw=1.1, label=name)
         axes.set_title(first["group"][group].item(), fontsize=10)
+    grid[0, 0].set(xscale="log", yscale="log")
     grid[0, 0].legend(frameon=False, fontsize=8)
     return figure
 

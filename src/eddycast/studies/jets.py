@@ -55,6 +55,8 @@ def run(out: Path, scale: float | None, seed: int | None, overwrite: bool) -> di
     size = PAPER if scale is None else LAPTOP.scaled(scale)
     with workspace(out / "jets.json", {"size": size._asdict()}, seed, overwrite) as space:
         stages = Stages(space.folder, space.seed, size)
+        if not overwrite:
+            stages.require_room_in(out)
         stages.simulate("pretraining", PRETRAINING_BETA, _RUNS, -(-size.pretraining // _RUNS))
         stages.simulate("tuning", TUNING_BETAS, 1, size.per_beta[-1])
         test = stages.simulate("test", TEST_BETAS, _RUNS, size.test_steps)
@@ -69,7 +71,7 @@ def run(out: Path, scale: float | None, seed: int | None, overwrite: bool) -> di
             "transitions": transitions(stages, _contenders(stages)),
         }
         summary = plain(summary)
-        stages.move_to(out)
+        stages.copy_to(out)
         with replacing(space.out) as temporary:
             temporary.write_text(json.dumps({"format": 1} | summary, indent=1))
     return summary

@@ -1,5 +1,6 @@
 """The stages of the jets study: each makes one file, once, with a seed of its own."""
 
+import shutil
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from matplotlib.figure import Figure
 import eddycast
 from eddycast.data.atomic import replacing
 from eddycast.data.netcdf import Source
+from eddycast.errors import EddycastError
 from eddycast.progress import say
 from eddycast.systems.settings import Given
 
@@ -98,7 +100,19 @@ class Stages:
         with replacing(self.folder / name) as temporary:
             figure.savefig(temporary, dpi=130)
 
-    def move_to(self, out: Path) -> None:
-        for path in self.folder.iterdir():
-            if path.suffix in (".nc", ".safetensors", ".png"):
-                path.replace(out / path.name)
+    def require_room_in(self, out: Path) -> None:
+        """Refuse, before any work, a folder whose files the results might replace."""
+        if not _results(self.folder) and (others := _results(out)):
+            raise EddycastError(
+                f"{out} holds {others[0].name}; choose an empty folder, or add --overwrite"
+            )
+
+    def copy_to(self, out: Path) -> None:
+        """The stages stay where they are, so that a fault here loses none."""
+        for path in _results(self.folder):
+            with replacing(out / path.name) as temporary:
+                shutil.copyfile(path, temporary)
+
+
+def _results(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if path.suffix in (".nc", ".safetensors", ".png")]
