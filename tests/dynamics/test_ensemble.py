@@ -1,12 +1,14 @@
 from copy import deepcopy
 
 import equinox as eqx
+import jax
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
 from eddycast.dynamics.ensemble import Cursor, Ensemble, stream
 from eddycast.dynamics.interface import Dynamics, Tiling
+from eddycast.dynamics.keys import hashed
 from eddycast.systems.settings import Request, deal_members
 
 
@@ -64,3 +66,10 @@ def test_streams_are_distinct_and_outlast_a_larger_ensemble(members, starts, val
     np.testing.assert_array_equal(
         few.streams.reshape(-1, members), more.streams.reshape(-1, members + 2)[:, :members]
     )
+
+
+@given(seed=st.integers(0, 2**31 - 1), number=st.integers(0, 2**31 - 1))
+def test_the_unrolled_hash_is_jaxs_own(seed, number):
+    key = jax.random.key(seed)
+    expected = jax.random.key_data(jax.random.fold_in(key, number))
+    np.testing.assert_array_equal(hashed(key, np.array([number]))[0], expected)

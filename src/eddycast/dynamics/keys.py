@@ -4,8 +4,9 @@ import secrets
 from enum import IntEnum
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray, UInt32
 
 from eddycast.errors import require_count
 
@@ -41,6 +42,22 @@ def root_key(seed: int, purpose: Purpose) -> PRNGKeyArray:
 def member_keys(seed: int, purpose: Purpose, streams: Int[np.ndarray, " member"]) -> PRNGKeyArray:
     """One key for each numbered stream of random numbers."""
     return _fold_each(root_key(seed, purpose), streams.astype(np.uint32))
+
+
+def hashed(key: PRNGKeyArray, numbers: Int[Array, "*count"]) -> UInt32[Array, "*count 2"]:
+    """The words of `jax.random.fold_in(key, number)`, for each number.
+
+    On a CPU JAX makes a loop of Threefry's rounds, which takes several times as long as this.
+    """
+    first, second = jnp.unstack(jax.random.key_data(key))
+    keys = first, second, first ^ second ^ np.uint32(0x1BD11BDA)
+    low, high = first, numbers.astype(jnp.uint32) + second
+    for stage in range(1, 6):
+        for turn in (13, 15, 26, 6) if stage % 2 else (17, 29, 16, 24):
+            low = low + high
+            high = low ^ (high << turn | high >> (32 - turn))
+        low, high = low + keys[stage % 3], high + keys[(stage + 1) % 3] + np.uint32(stage)
+    return jnp.stack(jax.lax.optimization_barrier((low, high)), axis=-1)
 
 
 @jax.jit

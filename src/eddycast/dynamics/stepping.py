@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from eddycast.dynamics.interface import Dynamics, Parameters
+from eddycast.dynamics.keys import hashed
 from eddycast.dynamics.workers import own_device
 
 Tree = TypeVar("Tree")
@@ -83,7 +84,8 @@ def outputs_of(dynamics: Dynamics, batch: Batch) -> Outputs:
 
 @jax.jit
 def _clock(batch: Batch, step: Array, interval: float) -> tuple[Array, PRNGKeyArray]:
-    keys = jax.vmap(jax.random.fold_in, in_axes=(0, 0 if step.ndim else None))(batch.keys, step)
+    words = jax.vmap(hashed, in_axes=(0, 0 if step.ndim else None))(batch.keys, step)
+    keys = jax.random.wrap_key_data(words, impl="threefry2x32")
     return batch.epochs + step.astype(batch.epochs.dtype) * interval, keys
 
 

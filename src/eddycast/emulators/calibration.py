@@ -96,9 +96,10 @@ class Calibration(eqx.Module):
 
     def trust(self, snapshot: Float[Array, "variable part mode"]) -> Float[Array, ""]:
         """1 among states like those of training, falling quickly to 0 beyond them."""
-        energy = jnp.square(snapshot).sum(axis=1, keepdims=True)
-        plain, whitened = energy.mean(), (energy * self.state_gain**2).mean()
-        excess = jnp.maximum(plain / self.envelope[0], whitened / self.envelope[1])
+        # As a product, which XLA does several times as fast as the two sums.
+        gains = jnp.broadcast_to(self.state_gain**2, snapshot.shape).ravel()
+        weights = jnp.stack([1 / self.envelope[0] + 0 * gains, gains / self.envelope[1]], axis=1)
+        excess = (jnp.square(snapshot).ravel() @ weights).max() / self.state_gain.size
         return jnp.maximum(excess, 1) ** -4
 
 

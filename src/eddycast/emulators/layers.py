@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, UInt32
 
+from eddycast.dynamics.keys import hashed
+
 
 def random_matrix(random: np.random.Generator, *shape: int, gain: float = 1.0) -> Array:
     """Weights that multiply the variance of their input by `gain` squared."""
@@ -62,8 +64,8 @@ def _repeated_tangent(
 
 
 def random_words(key: PRNGKeyArray, count: int) -> UInt32[Array, " count"]:
-    """Random bits. Splitting keeps both words of each hash, where `random.bits` keeps one."""
-    return jax.random.key_data(jax.random.split(key, -(-count // 2))).reshape(-1)[:count]
+    """Random bits: both words of each hash, where `random.bits` keeps one."""
+    return hashed(key, jnp.arange(-(-count // 2))).reshape(-1)[:count]
 
 
 def words_for(normals: int) -> int:
