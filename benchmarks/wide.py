@@ -1,0 +1,118 @@
+"""Time every command on inputs that nobody tuned for.
+
+    python benchmarks/wide.py commands FOLDER    # cold and warm, from the shell and from Python
+    python benchmarks/wide.py sizes              # the cost of a member's step, across sizes
+    python benchmarks/wide.py workers FOLDER     # two Dask workers against one
+
+Cold is with an empty cache of compiled programs. Python's is a second call in one process.
+"""
+
+import contextlib
+import io
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import eddycast
+from eddycast.cli.main import run
+
+MODEL = '[transition]\nsystem = "lorenz96"\nsize = 37\n[emission]\nnoise_variance = 1.0\n'
+COMMANDS = [
+    "simulate beta-plane --set n=96 --members 3 --steps 10 --spin-up 0 --out jets.nc",
+    "simulate lorenz96 --set size=37 --members 17 --steps 300 --out run.nc",
+    "observe run.nc --out seen.nc",
+    "train run.nc --architecture linear --out linear.safetensors",
+    "train run.nc --architecture local --updates 200 --out local.safetensors",
+    "forecast jets --members 3 --steps 20 --out small.nc",
+    "forecast local.safetensors --start run.nc --member 0 --members 1000 --steps 100 --out f.nc",
+    "verify local.safetensors f.nc --max-snapshots 5000 --out report.html",
+    "events jets --event nucleation --members 1000 --steps 50 --out odds.nc",
+    "events lorenz96 --start run.nc --member 0 --above x=14 --steps 50 --out rare.nc "
+    "--set noise_variance=0.1 --method splitting --members 200",
+    "regimes jets --points 5 --members 3 --steps 500 --out regimes.nc",
+    "assimilate seen.nc --model model.toml --method etkf --out state.nc",
+    "learn seen.nc --model model.toml --unknown transition --updates 20 --out learned.safetensors",
+    "plot run.nc --out run.png",
+]
+
+
+def clock(work, timer=time.perf_counter):
+    began = timer()
+    work()
+    return timer() - began
+
+
+def commands(folder):
+    os.chdir(folder)
+    Path("model.toml").write_text(MODEL)
+
+    def shell(words, cache):
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
+        command = [sys.executable, "-m", "eddycast", *words]
+        return clock(
+            lambda: subprocess.run(command, env=environment, capture_output=True, check=True)
+        )
+
+    def in_process(words):
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            return clock(lambda: run(words))
+
+    print(f"{'cold':>6}{'warm':>6}{'Python':>7}\n{'':6}{shell(['--help'], ''):6.2f}{'':9}--help")
+    for line in COMMANDS:
+        words = [*line.split(), "--overwrite"]
+        with tempfile.TemporaryDirectory() as cache:
+            cold, warm = shell(words, cache), shell(words, cache)
+        python = [in_process(words) for _ in range(2)][1]
+        print(f"{cold:6.1f}{warm:6.1f}{python:7.2f}  {line.split(' --out')[0]}", flush=True)
+
+
+def sizes():
+    def cost(command, members, steps, **options):
+        """CPU µs for each further member-step."""
+
+        def call(count):
+            return clock(
+                lambda: command(members=members, steps=count, **options), time.process_time
+            )
+
+        call(1)
+        return 1e6 * (call(1 + steps) - call(1)) / (members * steps)
+
+    for members in (1, 3, 17, 100, 1000):
+        each = cost(eddycast.forecast, members, 60_000 // (members + 8), model="jets")
+        print(f"jets, {members} members: {each:.1f} µs", flush=True)
+    for n in (64, 96, 100, 128, 256, 512):
+        options = {"system": "beta-plane", "settings": {"n": n}, "spin_up": 0}
+        # From rest, so the number of substeps hardly depends on the grid.
+        options["settings"] |= {"interval": 100 * (128 / n) ** 2, "max_step": 0.1}
+        each = cost(eddycast.simulate, 2, 4, **options) / (1000 * 128**2 * math.log2(n))
+        print(f"beta-plane, n = {n}: {1e3 * each:.2f} ns per step and n² log n", flush=True)
+
+
+def workers(folder):
+    from distributed import LocalCluster
+
+    cores, seconds = sorted(os.sched_getaffinity(0)), []
+    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    for count in (1, 2):
+        with LocalCluster(n_workers=count, threads_per_worker=1, **local) as cluster:
+            client = cluster.get_client()
+            for address, core in zip(client.nthreads(), cores, strict=False):
+                pid = client.run(os.getpid, workers=[address])[address]
+                for thread in Path(f"/proc/{pid}/task").iterdir():
+                    os.sched_setaffinity(int(thread.name), [core])
+            job = {"settings": {"n": 128}, "members": 8, "spin_up": 0, "scheduler": client}
+            job |= {"out": Path(folder) / "workers.nc", "overwrite": True, "seed": 0}
+            for steps in (1, 150):  # the first compiles
+                began = time.perf_counter()
+                eddycast.simulate("beta-plane", steps=steps, **job).close()
+            seconds.append(time.perf_counter() - began)
+    print(f"one worker {seconds[0]:.1f} s, two {seconds[1]:.1f} s: {seconds[0] / seconds[1]:.2f}×")
+
+
+if __name__ == "__main__":
+    {"commands": commands, "sizes": sizes, "workers": workers}[sys.argv[1]](*sys.argv[2:])
