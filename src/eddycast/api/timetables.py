@@ -6,8 +6,8 @@ import numpy as np
 from jaxtyping import Float
 
 from eddycast.api.launches import Launch
-from eddycast.data.clock import shown, year_of
-from eddycast.data.drivers import SEASON, drivers_of
+from eddycast.data.clock import shown
+from eddycast.data.drivers import calendar_drivers, drivers_of, units_of
 from eddycast.data.labels import Labelled, label
 from eddycast.data.netcdf import Source
 from eddycast.dynamics.ensemble import Ensemble
@@ -49,14 +49,19 @@ def driving_for(
     series = {name: np.full(length, np.nan) for name in drivers.names}
     if forcings is not None:
         file = label(forcings, drivers.names, interval=layout.interval)
+        _require_aligned(file, launch)
+        drivers.require_units(units_of(file, drivers.names), file.name)
         same_members = launch.start is not None and file.members == launch.start.file.members > 1
         _take(file, launch.members if same_members else range(file.members), launch, times, series)
     if launch.start is not None:
+        start = launch.start.file
+        held = [name for name in series if name in start.dataset.variables]
+        drivers.require_units(units_of(start, held), start.name)
         # With another file for the future, the start gives only the present.
         present = {
             name: values[: 1 if forcings is not None else None] for name, values in series.items()
         }
-        _take(launch.start.file, launch.members, launch, times, present)
+        _take(start, launch.members, launch, times, present)
     for name, values in series.items():
         if np.isnan(values).any():
             first = shown(times[np.isnan(values).argmax()], layout.time_attributes)
@@ -65,9 +70,39 @@ def driving_for(
                 f"{first}; give a file that holds it with --forcings, or take fewer steps"
             )
     warnings = drivers.extrapolations(series)
-    if year := year_of(layout.time_attributes):
-        series[SEASON] = year.phase(times[:1])
+    series |= calendar_drivers(times[:1], layout)
     return Driving(drivers.rows(series, launch.time, layout.interval, length), warnings)
+
+
+def _require_aligned(file: Labelled, launch: Launch) -> None:
+    """Refuse forcings whose rows are not known to be the steps of the run."""
+    own, layout = file.layout, launch.layout
+    if "counted" in file.dataset.encoding:
+        if not _repeats_the_start(file, launch):
+            raise EddycastError(
+                f"{file.name} has no times, so its rows cannot be matched with the steps; give it "
+                "a time column, on which the first step is "
+                f"{shown(launch.time + layout.interval, layout.time_attributes)}"
+            )
+    elif len(file.times) > 1 and not np.isclose(
+        own.interval, layout.interval_on(own.time_attributes), rtol=1e-3, atol=0
+    ):
+        raise EddycastError(
+            f"the interval of {file.name} is {own.interval_text} but that of the model is "
+            f"{layout.interval_text}; resample the forcings as those in training were"
+        )
+
+
+def _repeats_the_start(file: Labelled, launch: Launch) -> bool:
+    """Whether it begins with the start's own forcings, which shows that they count alike."""
+    start, names = launch.start, file.layout.names
+    if start is None or not {*names} <= {*start.file.dataset.variables}:
+        return False
+    if start.file.times[0] != 0 or len(file.times) <= start.index:
+        return False
+    ours, theirs = drivers_of(start.file, names), drivers_of(file, names)
+    past = 0, slice(start.index + 1)
+    return all(np.allclose(ours[n][past], theirs[n][past], equal_nan=True) for n in names)
 
 
 def _take(

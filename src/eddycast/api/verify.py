@@ -141,6 +141,7 @@ def _contender(model: Emulator, sample: Sample) -> tuple[Contender, list[str]]:
             f"a model with a season or forcings is verified on at most {MOST_DRIVEN_STEPS:,} "
             "snapshots; give --max-snapshots"
         )
+    drivers.require_units(sample.truth.forcing_units, "the truth")
     # One timetable holds all the segments, one after another.
     rows = [drivers.rows(s.drivers, s.start_time, s.interval, len(s)) for s in segments]
     clock = model.interval * np.cumsum([0, *map(len, rows)])

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 
@@ -14,7 +14,12 @@ from eddycast.errors import EddycastError, EddycastWarning
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", "-", "--", "–", "?")
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_GAP_MARKS = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -99.99, -99.9, 1e20)
+_SURE_MARKS = (
+    *(-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -99.99, -99.9),
+    *(-9.99e8, 1e20, 1e30, -1e30, -1e34, 1e36),
+)
+# These may be a pressure or a count, so a variable that holds nothing else keeps them.
+_GAP_MARKS = (*_SURE_MARKS, 999.9, 9999, 9999.9, -99, -32768)
 _MONTH = f"(?:{'|'.join(MONTHS)})[a-z]{{0,6}}"
 _VALUE = re.compile(
     rf"(?:[-+−(]?[.,]?|{_MONTH}[ .,/-]+)\d"
@@ -22,6 +27,7 @@ _VALUE = re.compile(
     re.IGNORECASE,
 )
 _EITHER_MARK = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand or one
+_DOTTED_MONTH = re.compile(r"(0?[1-9]|1[0-2])\.[12]\d{3}|[12]\d{3}\.(0[1-9]|1[0-2])")
 _DECIMAL = re.compile(r"[-+−]?(?:\d{1,3}(?:([.,\s'’])\d{3})+|\d*)(?!\1)([.,])\d+(?:[eE][-+]?\d+)?")
 
 
@@ -109,15 +115,17 @@ def is_word(cell: str) -> bool:
 
 def decimal_mark(cells: Iterable[str], delimiter: str, name: str) -> str | None:
     """The mark that these cells show, or None if none of them has one."""
-    marks, doubtful = [], []
+    marks, doubtful, months = [], [], False
     for cell in cells:
         if _EITHER_MARK.fullmatch(cell):
             doubtful.append(cell)
+        elif _DOTTED_MONTH.fullmatch(cell):  # no evidence against decimal commas beside it
+            months = True
         elif match := _DECIMAL.fullmatch(cell):
             marks.append(match[2])
         elif match := re.fullmatch(r"[-+−]?\d{1,3}([.,])\d{3}(\1\d{3})+", cell):
             marks.append("," if match[1] == "." else ".")
-    if marks:
+    if marks or (months and not (doubtful and delimiter == ";")):
         return max(".,", key=marks.count)
     usual = "," if delimiter == ";" else "."
     for cell in doubtful:
@@ -134,20 +142,35 @@ def numeric_marks(hints: Hints) -> list[float]:
     return [float(number) for number in numbers if np.isfinite(number)]
 
 
-def without_gap_marks(values: np.ndarray, name: str) -> np.ndarray:
-    """With NaN where a mark such as -9999 stands far beyond all else."""
+def without_gap_marks(
+    values: np.ndarray,
+    name: str,
+    wider: Callable[[], np.ndarray] = lambda: np.empty(0),
+    marks: Sequence[float] = _GAP_MARKS,
+) -> np.ndarray:
+    """With NaN where a mark such as -9999 stands far beyond all else.
+
+    `wider` gives more of the variable, as a few values cannot show what is far.
+    """
     if not values.size:
         return values
-    marks = np.array(_GAP_MARKS, values.dtype)
+    known = _in_both_precisions(marks)
     for extreme in (np.fmin, np.fmax):
-        while (mark := extreme.reduce(values, axis=None)) in marks:
-            marked = values == mark
-            if (values[~marked] / mark > 0.5).any():
+        while (mark := extreme.reduce(values, axis=None)) in known:
+            pool = np.append(values, wider())
+            others = pool[np.isfinite(pool) & ~np.isin(pool, known)]
+            if (others / mark > 0.5).any() or not (
+                others.size or mark in _in_both_precisions(_SURE_MARKS)
+            ):
                 break
             warnings.warn(
                 f"{mark:g} in {name} is read as a gap; keep it with --missing none",
                 EddycastWarning,
                 stacklevel=2,
             )
-            values = np.where(marked, np.nan, values)
+            values = np.where(values == mark, np.nan, values)
     return values
+
+
+def _in_both_precisions(marks: Sequence[float]) -> np.ndarray:
+    return np.append(np.array(marks, float), np.array(marks, np.float32))

@@ -12,7 +12,8 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from eddycast.data.cells import MONTHS, Table, as_text, is_value
-from eddycast.data.clock import DAYS, calendar_of, times_of
+from eddycast.data.clock import DAYS, calendar_of, dates_of, is_dated, times_of
+from eddycast.data.dotted import dotted_months
 from eddycast.data.hints import NONE
 from eddycast.data.layout import Attributes
 from eddycast.data.names import PERHAPS_TIME, TIME, bare, find, split_units
@@ -46,9 +47,7 @@ def find_times(table: Table) -> Times | None:
     frame, asked = table.frame, table.hints.time
     spelled = {bare(column): column for column in reversed(frame.columns)}
     named = [column for column in frame if bare(column) in TIME]
-    parts = {part: spelled[n] for part, names in _PARTS.items() for n in names if n in spelled}
-    calendar = [*parts.values(), *(spelled[n] for n in _DAY_OF_YEAR if n in spelled)]
-    calendar += [column for key, column in spelled.items() if key.startswith("decimal_")]
+    parts = {p: spelled[n] for p, names in _PARTS.items() for n in names[::-1] if n in spelled}
     if asked == NONE:
         return Times(np.empty(0), {}, named) if named else None
     clocks = [each for each in named or frame.columns[:3] if _all_match(frame[each], _TIME_OF_DAY)]
@@ -58,7 +57,9 @@ def find_times(table: Table) -> Times | None:
     elif not dated and "year" in parts and ("month" in parts or spelled.keys() & _DAY_OF_YEAR):
         dates = _from_parts(table, parts, spelled)
         called = "+".join(map(str, parts.values()))
-        return Times(*_counted(table, dates, clocks), [*calendar, *clocks], called)
+        times, clock = _counted(table, dates, clocks)
+        columns = [*parts.values(), *clocks, *_restating(table, times, clock)]
+        return Times(times, clock, columns, called)
     else:
         chosen = [each for each in named if each not in clocks]
         chosen = chosen or (clocks if named else _unnamed(table) or clocks[:1])
@@ -77,8 +78,35 @@ def find_times(table: Table) -> Times | None:
     if not chosen:
         return None
     times, clock = _read(table, frame[chosen[0]], [each for each in clocks if each != chosen[0]])
-    columns = [*chosen, *named, *clocks, *(calendar if "year" in parts else ())]
+    columns = [
+        *chosen,
+        *named,
+        *clocks,
+        *(_restating(table, times, clock) if "year" in parts else ()),
+    ]
     return Times(times, clock, columns, str(chosen[0] or "the first column"))
+
+
+def _restating(table: Table, times: np.ndarray, clock: Attributes) -> list[Hashable]:
+    """The columns that only repeat a part of the times. Another `mm` may be rain."""
+    rows = np.linspace(0, len(times) - 1, min(len(times), 1000)).astype(int)
+    dates = dates_of(times[rows], clock) if is_dated(clock) else None
+    meanings = {name: part for part, names in _PARTS.items() for name in names}
+    meanings |= dict.fromkeys(_DAY_OF_YEAR, "dayofyr")
+    found = []
+    for column in table.frame:
+        decimal = bare(column).startswith("decimal_")
+        if not (part := "year" if decimal else meanings.get(bare(column))):
+            continue
+        numbers = table.parsed(table.frame[column].iloc[rows])
+        if dates is None:
+            differs = (numbers < 1000) | (part != "year")
+        else:
+            apart = numbers - [getattr(date, part) for date in dates]
+            differs = np.abs(apart % 100 if part == "year" and not decimal else apart) > decimal
+        if not differs.any():
+            found.append(column)
+    return found
 
 
 def counts_on(numbers: np.ndarray, least: int = 4) -> bool:
@@ -115,6 +143,8 @@ def _all_match(cells: pd.Series, pattern: str) -> bool:
 def _holds_dates(cells: pd.Series) -> bool:
     if cells.dtype.kind in "Mm" or isinstance(cells.dtype, pd.PeriodDtype):
         return True
+    if dotted_months(cells) is not None:
+        return True
     year, month = r"(1[6-9]\d\d|2[0-2]\d\d)", r"(0[1-9]|1[0-2])"
     dated_name = bare(cells.name) in TIME | PERHAPS_TIME
     if _all_match(cells, rf"{year}{month}(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])?([0-5]\d){{0,2}}"):
@@ -138,6 +168,9 @@ def _read(table: Table, cells: pd.Series, clocks: list[Hashable]) -> tuple[np.nd
         cells = cells.dt.to_timestamp()
     if cells.dtype.kind == "M":
         return _counted(table, cells, clocks)
+    dotted = table.hints.date_format in (None, "%m.%Y", "%Y.%m")
+    if dotted and (firsts := dotted_months(cells, bool(table.hints.date_format))) is not None:
+        return _counted(table, firsts, clocks)
     if table.hints.date_format or _holds_dates(cells):
         if calendar_of({"calendar": table.hints.calendar}) == "360_day":
             return _in_calendar(table, cells)

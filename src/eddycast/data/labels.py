@@ -1,6 +1,7 @@
 """Work out what a dataset holds, without reading its values."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -26,7 +27,7 @@ from eddycast.errors import EddycastError
 from eddycast.progress import say
 
 _NEVER_WRITTEN = netCDF4.default_fillvals["f8"]  # the same number in single precision
-_MOST_NAMES_SAID = 12
+_MOST_NAMES_SAID, _VALUES_TO_JUDGE_MARKS = 12, 2**18
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,6 @@ class Labelled:
         order = ("member", "time", *(axis.name for axis in self.layout.grid))
         sizes = len(range(self.members)[members]), len(range(self.dataset.sizes["time"])[times])
         stacked = np.empty((*sizes, *self.layout.shape), self.layout.dtype)
-        marked = not (
-            "eddycast_format" in self.dataset.attrs or "unmarked" in self.dataset.encoding
-        )
         for position, name in enumerate(self.layout.names):
             field = self.dataset.variables[name]
             field = field.isel(member=members, time=times, missing_dims="ignore")
@@ -73,10 +71,43 @@ class Labelled:
                     f"{self.name} is damaged ({error}); give a whole copy"
                 ) from error
             read = read.astype(self.layout.dtype, copy=False)
-            if read.size and np.fmax.reduce(read, axis=None) >= _NEVER_WRITTEN:
-                read = np.where(read == _NEVER_WRITTEN, np.nan, read)
-            stacked[:, :, position] = without_gap_marks(read, self.name) if marked else read
+            stacked[:, :, position] = self.with_gaps(name, read)
         return stacked
+
+    def with_gaps(self, name: str, read: np.ndarray) -> np.ndarray:
+        """Values of a variable, with NaN for those never written and for marks such as -9999."""
+        if read.size and np.fmax.reduce(read, axis=None) >= _NEVER_WRITTEN:
+            read = np.where(read == _NEVER_WRITTEN, np.nan, read)
+        if "eddycast_format" in self.dataset.attrs or "unmarked" in self.dataset.encoding:
+            return read
+        encoding = self.dataset.variables[name].encoding
+        stored = np.dtype(encoding.get("dtype", float))
+        if stored.kind in "iu" and stored.itemsize > 1 and encoding.get("_FillValue") is None:
+            offset, scale = encoding.get("add_offset", 0), encoding.get("scale_factor", 1)
+
+            def packed(values: np.ndarray) -> np.ndarray:
+                return np.round((values.astype(float) - offset) / scale)
+
+            # Judged as a mark is, since packing may put the least real value there.
+            fill = [float(netCDF4.default_fillvals[stored.str[1:]])]
+            kept = without_gap_marks(
+                packed(read), self.name, lambda: packed(self._sample(name)), fill
+            )
+            read = np.where(np.isnan(kept), np.nan, read)
+        return without_gap_marks(read, self.name, lambda: self._sample(name))
+
+    @cached_property
+    def _samples(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def _sample(self, name: str) -> np.ndarray:
+        """Written values of a variable, from snapshots all through the record."""
+        if name not in self._samples:
+            field = self.dataset.variables[name]
+            step = -(-field.size // _VALUES_TO_JUDGE_MARKS)
+            values = field.isel(time=slice(None, None, step)).to_numpy().astype(float)
+            self._samples[name] = values[values < _NEVER_WRITTEN]
+        return self._samples[name]
 
     def like(self, layout: Layout, owner: str = "the model") -> Self:
         """With its variables and axes in the order of `layout`, which it must fit."""
@@ -152,6 +183,7 @@ def label(
     variables = [variables] if isinstance(variables, str) else variables
     if dataset.encoding.get("unnamed") and len(variables) == len(dataset) == 1:
         dataset = dataset.rename({next(iter(dataset)): variables[0]})
+    beside = [_meant(dataset, each) for each in beside]
     names = _state_variables(dataset, variables, beside, name)
     require_readable(dataset, [*names, *beside])
     single = [d for d in dataset[names[0]].dims if dataset.sizes[d] == 1]
@@ -195,6 +227,13 @@ def label_like(
     data, hints = unwrapped(source)
     described = Described(data, replace(hints, like=layout))
     return label(described, layout.names, period).like(layout, owner)
+
+
+def _meant(dataset: xr.Dataset, name: str) -> str:
+    """Whoever reads that variable refuses an unknown name."""
+    with suppress(EddycastError):
+        return str(find(name, dataset.variables, "variable"))
+    return name
 
 
 def _state_variables(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Hashable, Iterable
 
+import numpy as np
 import xarray as xr
 
 from eddycast.errors import unknown_name
@@ -29,7 +30,7 @@ PLACES = _words("z lev level plev pressure depth height altitude site position s
     *_ROLES.values()
 )
 _BOOKKEEPING = re.compile(
-    r"id|index|row|no\.?|#|wmo(_id)?|quality|qc_.*|(.*_)?(qc|flags?|bnds|bounds)"
+    r"id|index|row|#|wmo(_id)?|quality|qc_.*|(.*_)?(qc|flags?|bnds|bounds)"
     r"|station(_(id|no|number|code|name|lat|latitude|lon|longitude|altitude|elevation|height))?"
 )
 _ABOUT_ANOTHER = re.compile(r"(.*)_(error|quality|uncertainty)")
@@ -73,6 +74,16 @@ def axis_rank(name: Hashable, axis: xr.Variable) -> int:
     return 0
 
 
+def _is_numbering(field: xr.Variable) -> bool:
+    """Whole numbers that stay or run one way, as nitric oxide does not."""
+    if field.dtype.kind not in "fiu" or "time" not in field.dims:
+        return True
+    values = field[{each: slice(1000) if each == "time" else 0 for each in field.dims}].to_numpy()
+    values = values[np.isfinite(values)].astype(float)
+    steps = np.diff(values)
+    return not (values % 1).any() and min((steps > 0).sum(), (steps < 0).sum()) <= len(steps) / 20
+
+
 def describes_others(dataset: xr.Dataset) -> Collection[str]:
     """The variables that say when, where or how well the others were measured."""
     named = {
@@ -86,6 +97,7 @@ def describes_others(dataset: xr.Dataset) -> Collection[str]:
         attributes, about = dataset.variables[name].attrs, _ABOUT_ANOTHER.fullmatch(bare(name))
         if (
             _BOOKKEEPING.fullmatch(bare(name))
+            or (bare(name) in ("no", "no.") and _is_numbering(dataset.variables[name]))
             or bare(name) in PERHAPS_TIME - {"t", "lead"}
             or (about and about[1] in spellings)
             or _NOT_A_STATE.fullmatch(str(attributes.get("standard_name")))

@@ -1,16 +1,18 @@
 """Pick from a file the members and the snapshot from which a run goes on."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float
 
+from eddycast.data.clock import is_dated, shown
 from eddycast.data.fingerprint import fingerprint
 from eddycast.data.labels import Labelled
 from eddycast.data.times import rows_within
 from eddycast.data.trajectories import usable
-from eddycast.errors import EddycastError, require_count
+from eddycast.errors import EddycastError, EddycastWarning, require_count
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,24 @@ def chosen_members(name: str, count: int, member: int | None) -> range:
 
 
 def _index(file: Labelled, at: str) -> int:
-    with suppress(ValueError):
-        return int(at)
+    try:
+        index = int(at)
+    except ValueError:
+        return _on_date(file, at)
+    time, clock = file.dataset["time"], file.layout.time_attributes
+    with suppress(EddycastError):  # it is no year
+        if is_dated(clock) and len(year := time[rows_within(time, f"{at}:{at}", 0)]):
+            taken = shown(float(time[index]), clock) if index < len(time) else "past the end"
+            warnings.warn(
+                f"--at {at} is an index, which is {taken} in {file.name}; for the end of the "
+                f"year {at}, give --at {shown(float(year[-1]), clock).split()[0]}",
+                EddycastWarning,
+                stacklevel=2,
+            )
+    return index
+
+
+def _on_date(file: Labelled, at: str) -> int:
     with suppress(EddycastError):
         rows = rows_within(file.dataset["time"], f"{at}:{at}", file.layout.interval)
         if "-" in at[1:] and (on_date := range(len(file.times))[rows]):

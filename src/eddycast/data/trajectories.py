@@ -8,7 +8,15 @@ from itertools import pairwise
 import numpy as np
 from jaxtyping import Bool, Float
 
-from eddycast.data.drivers import SEASON, drivers_of, year_length
+from eddycast.data.drivers import (
+    ELAPSED,
+    SEASON,
+    drivers_of,
+    forcing_name,
+    require_units,
+    units_of,
+    year_length,
+)
 from eddycast.data.fingerprint import fingerprint
 from eddycast.data.labels import Labelled, label
 from eddycast.data.layout import Layout
@@ -54,7 +62,7 @@ class Segment:
     run: int
     """Segments with the same number are parts of one run, with gaps between them."""
     drivers: dict[str, Float[np.ndarray, " time"]] = field(default_factory=dict)
-    """Each forcing, and the phase of the year if the times are dates."""
+    """Each forcing, and the calendar's drivers if the times are dates."""
     interval: float = 1.0
 
     def __len__(self) -> int:
@@ -91,6 +99,7 @@ class Trajectories:
     """The missing values in the segments, other than at masked points."""
     year: float | None = None
     """Its length in intervals, if the segments have a season."""
+    forcing_units: dict[str, str] = field(default_factory=dict)
 
     @property
     def snapshots(self) -> int:
@@ -102,7 +111,7 @@ class Trajectories:
 
     @property
     def forcings(self) -> tuple[str, ...]:
-        return tuple(name for name in self.segments[0].drivers if name != SEASON)
+        return tuple(name for name in self.segments[0].drivers if name not in (SEASON, ELAPSED))
 
     def blocks(self, overlap: int = 0, values: int = _VALUES_IN_A_BLOCK) -> Iterator[Segment]:
         return (block for each in self.segments for block in each.blocks(overlap, values))
@@ -154,7 +163,7 @@ def read_trajectories(
         raise EddycastError("no data was given; name at least one file")
     first = label(sources[0], variables, period, beside=forcings)
     require(first.layout)
-    files = [first]
+    files, forcings = [first], [*dict.fromkeys(forcing_name(first, each) for each in forcings)]
     for source in sources[1:]:
         file = label(source, variables, period, beside=forcings).like(first.layout, first.name)
         if _periodic(file.layout) != _periodic(first.layout):
@@ -187,7 +196,10 @@ def trajectories_of(
     lazy = lazy and size * sum(each.members * len(each.times) for each in files) > VALUES_IN_MEMORY
     segments: list[Segment] = []
     seen, incomplete, present, runs = np.zeros(size, bool), 0, 0, 0
+    units: dict[str, str] = {}
     for file in files:
+        require_units(units, own := units_of(file, forcings), "the data before it", file.name)
+        units |= own
         drivers, values = drivers_of(file, forcings), None if lazy else file.values()
         counts = np.empty((file.members, len(file.times)), np.int32)
         kept = np.empty(counts.shape, bool)
@@ -211,6 +223,7 @@ def trajectories_of(
         masked=None if seen.all() else ~seen.reshape(layout.shape),
         holes=sum(map(len, segments)) * int(seen.sum()) - present,
         year=years[0] if all(years) else None,
+        forcing_units=units,
     )
 
 

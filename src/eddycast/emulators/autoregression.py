@@ -144,10 +144,15 @@ def steps_of(
                 expected = basis.synthesise(guess.mean(basis, past, drivers, np), np)
                 known = raw[history:] - expected
                 errors = np.array([scaling.gaps.completed(each) for each in known])
-                # Estimates vary less than values do.
-                errors *= np.sqrt(np.nanmean(known**2) / max(np.mean(errors**2), 1e-30))
-                after = basis.analyse(expected + errors, np)
+                after = basis.analyse(expected + errors * _inflation(known, errors)[None], np)
             yield Steps(past, drivers, after)
+
+
+def _inflation(known: np.ndarray, errors: np.ndarray) -> Float[np.ndarray, "variable point"]:
+    """Estimates vary less than values do. This is 1 where all or none of the steps are known."""
+    counts, power = np.isfinite(known).sum(axis=0), np.mean(errors**2, axis=0)
+    wanted = np.nansum(known**2, axis=0) / np.maximum(counts, 1)
+    return np.where(counts > 0, np.sqrt(wanted / np.maximum(power, 1e-30)), 1)
 
 
 def fit_autoregressions(

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from eddycast.data.drivers import SEASON
+from eddycast.data.drivers import ELAPSED, SEASON, require_units
 from eddycast.data.trajectories import Trajectories
 from eddycast.errors import EddycastError, EddycastWarning
 
@@ -35,6 +35,10 @@ class Drivers:
     """The length of the season's cycle in intervals, if there is one."""
     dated: bool = True
     """Whether that cycle is the calendar's year. If not, it begins at time zero."""
+    from_epoch: bool = False
+    """Whether it begins at a fixed date instead, as each dated file has a zero of its own."""
+    units: tuple[tuple[str, str], ...] = ()
+    """The name and units of each forcing that states them."""
 
     @classmethod
     def of(cls, data: Trajectories, season: object = None) -> Self:
@@ -46,8 +50,9 @@ class Drivers:
         for name in data.forcings:
             values = np.concatenate([segment.drivers[name] for segment in data.segments])
             forcings.append(Forcing(name, float(values.min()), float(values.max())))
+        plain = cls(tuple(forcings), units=tuple(data.forcing_units.items()))
         if season is None:
-            return cls(tuple(forcings), data.year if _covers_the_year(data) else None)
+            return replace(plain, year=data.year if _covers_the_year(data) else None)
         try:
             steps = float(season) / data.layout.interval  # type: ignore[arg-type]
         except (TypeError, ValueError):
@@ -57,7 +62,7 @@ class Drivers:
                 f"season is {season}; give 0 for none, or the length of a cycle in the data's "
                 f"units of time, at least {2 * data.layout.interval:g}"
             )
-        return cls(tuple(forcings), steps or None, dated=not steps)
+        return replace(plain, year=steps or None, dated=not steps, from_epoch=bool(data.year))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -74,17 +79,21 @@ class Drivers:
         """The phase of the cycle, and each forcing scaled to its range in training."""
         rows = np.zeros((length, 1 + len(self.forcings)), np.float32)
         if self.year:
-            if self.dated and SEASON not in series:
+            if (self.dated or self.from_epoch) and SEASON not in series:
                 raise EddycastError(
                     "the model has seasons, and the data has no dates; give it dates, or train "
                     "with --set season=0"
                 )
-            first = series[SEASON][0] if self.dated else start_time / interval / self.year
+            elapsed = series[ELAPSED][0] if self.from_epoch else start_time / interval
+            first = series[SEASON][0] if self.dated else elapsed / self.year
             rows[:, 0] = (first + np.arange(length) / self.year) % 1
         for column, (name, least, most) in enumerate(self.forcings, 1):
             if least < most:
                 rows[:, column] = 2 * (series[name] - least) / (most - least) - 1
         return rows
+
+    def require_units(self, units: Mapping[str, str], name: str) -> None:
+        require_units(dict(self.units), units, "the model", name)
 
     def extrapolations(self, series: Series) -> list[str]:
         """The warnings, which are issued too, of forcings outside their range in training."""
@@ -112,7 +121,9 @@ class Drivers:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         drivers = cls(**stored)
         forcings = (Forcing(str(name), float(a), float(b)) for name, a, b in drivers.forcings)
-        return replace(drivers, forcings=tuple(forcings), year=drivers.year and float(drivers.year))
+        units = tuple((str(name), str(unit)) for name, unit in drivers.units)
+        year = drivers.year and float(drivers.year)
+        return replace(drivers, forcings=tuple(forcings), year=year, units=units)
 
 
 class Timetable(eqx.Module):
