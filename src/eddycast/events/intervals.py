@@ -56,7 +56,14 @@ def ratio_interval(counts: np.ndarray, exposures: np.ndarray) -> np.ndarray:
 
 
 def skewed_interval(estimates: np.ndarray) -> np.ndarray:
-    """For the mean of repeats of splitting, which lean to the right: Student's, on a log scale."""
-    mean = estimates.mean(axis=0)
+    """For the mean of repeats of splitting, which lean to the right.
+
+    It spans Student's interval on a log scale, and Cox's for the mean of a log-normal law.
+    """
+    mean, count = estimates.mean(axis=0), len(estimates)
     factor = np.exp(half_width(estimates) / np.where(mean > 0, mean, 1))
-    return np.stack([mean / factor, np.minimum(mean * factor, 1)], axis=-1)
+    logs = np.log(np.where(estimates > 0, estimates, np.nan))
+    variance = logs.var(axis=0, ddof=1)
+    reach = student(count) * np.sqrt(variance / count + variance**2 / (2 * count - 2))
+    high = np.exp(np.minimum(logs.mean(axis=0) + variance / 2 + reach, 0))
+    return np.stack([mean / factor, np.minimum(np.fmax(mean * factor, high), 1)], axis=-1)
