@@ -7,7 +7,9 @@ ROOT = Path(__file__).parents[1]
 
 def test_the_reference_is_that_of_the_code():
     recipe = runpy.run_path(str(ROOT / "recipes/reference.py"))
-    assert recipe["PAGE"].read_text(encoding="utf-8") == recipe["page"](), "run recipes/reference.py"
+    assert recipe["PAGE"].read_text(encoding="utf-8") == recipe["page"](), (
+        "run recipes/reference.py"
+    )
 
 
 def test_every_link_between_pages_leads_somewhere():

@@ -52,7 +52,8 @@ def test_a_map_counts_what_a_forecast_shows_and_its_shards_merge(cli, tmp_path):
 
     for shard in range(2):
         assert cli(f"{line} --truth truth.nc --shard {shard}/2 --out {shard}.nc").code == 0
-    xr.testing.assert_equal(eddycast.merge(["1.nc", "0.nc"]), result)
+    with pytest.warns(eddycast.EddycastWarning, match="seldom changed"):
+        xr.testing.assert_equal(eddycast.merge(["1.nc", "0.nc"]), result)
 
 
 def test_a_map_is_against_one_parameter():

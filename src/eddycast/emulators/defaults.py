@@ -22,6 +22,7 @@ _PATCH_BY_DIMENSIONS = {2: 4, 3: 2}
 _UNRESOLVED_CHANGE = 1e-3
 _VALUES_IN_A_BATCH, _VALUES_FOR_SMOOTHNESS = 2**15, 2**20
 _SHORT_RECORD, _STEPS_PER_LEAD, _LONGEST_ROLLOUT = 2**14, 16, 6
+_PERSISTENT = 0.5
 _SMOOTH, _BALANCING_STEPS, _PATTERNS_ON_A_GRID = 0.7, 1200, 16
 
 
@@ -39,6 +40,8 @@ def local_defaults(data: Trajectories, drivers: Drivers) -> dict[str, float]:
         # A loss over several steps makes more of few samples, and holds a cycle to its shape.
         typical = np.median([len(segment) for segment in data.segments])
         rollout = int(np.clip(typical // _STEPS_PER_LEAD, 1, _LONGEST_ROLLOUT))
+        if _persistence(data) < _PERSISTENT:  # later steps would add only noise to the loss
+            rollout = 1
         settings |= {"rollout": rollout, "batch": 32, "depth": 2, "held_out": 0.15, "replicas": 1}
     elif _smoothness(data) > _SMOOTH:
         # There is little noise to average over, so many small updates beat few large ones.
@@ -46,6 +49,15 @@ def local_defaults(data: Trajectories, drivers: Drivers) -> dict[str, float]:
         settings |= {"gated": 1, "batch": 32, "autoregression": 0, "patterns": 0}
     batch = np.clip(_VALUES_IN_A_BATCH // size, 4, settings.get("batch", 128))
     return settings | {"batch": int(batch)}
+
+
+def _persistence(data: Trajectories) -> float:
+    """The greatest correlation, among the values, of one snapshot with the next."""
+    runs = [each.values.reshape(len(each.values), -1).astype(float) for each in data.segments]
+    now, after = (
+        np.ma.masked_invalid(np.concatenate([r[part] for r in runs])) for part in np.s_[:-1, 1:]
+    )
+    return float(np.ma.filled(1 - (after - now).var(axis=0) / (2 * now.var(axis=0)), 0).max())
 
 
 def _smoothness(data: Trajectories) -> float:

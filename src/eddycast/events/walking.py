@@ -115,18 +115,19 @@ class Course:
         return replace(self, ensemble=replace(self.ensemble, seed=seed))
 
     def set_out(self, members: np.ndarray) -> Walkers:
-        states, memory = [], []
-        for rows, padded in self._tiles(len(members)):
-            batch = self.ensemble.batch(members[padded])
-            outputs = jax.tree.map(lambda row: row[None], outputs_of(self.ensemble.dynamics, batch))
-            readings = jax.device_get(_read(self.events, None, outputs)[0])
-            first = [e.begin(readings[at][0], afresh=not at) for at, e in enumerate(self.events)]
-            for at, recalled in enumerate(self.recalled[: len(first)]):
-                first[at] = first[at] if recalled is None else recalled[members[padded]]
-            states.append(np.asarray(batch.states)[: len(rows)])
-            memory.append(np.stack(first, axis=1)[: len(rows)].astype(int))
+        tiles = [*self._tiles(len(members))]
+        states = [np.asarray(self.ensemble.start(members[padded])) for _, padded in tiles]
+        memory = np.empty((len(members), len(self.events)), int)
+        for at, (event, recalled) in enumerate(zip(self.events, self.recalled, strict=False)):
+            if recalled is not None:
+                memory[:, at] = recalled[members]
+                continue
+            for (rows, padded), own in zip(tiles, states, strict=True):
+                batch = self.ensemble.batch(members[padded], own)
+                readings = np.asarray(_first_readings(event, self.ensemble.dynamics, batch))
+                memory[rows, at] = event.begin(readings, afresh=not at)[: len(rows)]
         streams, steps = self.ensemble.streams[members], np.zeros(len(members), int)
-        return Walkers(members, streams, steps, np.concatenate(memory), np.concatenate(states))
+        return Walkers(members, streams, steps, memory, np.concatenate(states)[: len(members)])
 
     def walk(
         self, walkers: Walkers, gauged: Event | None = None, stop: bool = True
@@ -198,6 +199,11 @@ def _outputs(dynamics: Dynamics, batch: Batch) -> tuple[Outputs, None]:
 
 def _outputs_and_states(dynamics: Dynamics, batch: Batch) -> tuple[Outputs, Array]:
     return outputs_of(dynamics, batch), batch.states
+
+
+@eqx.filter_jit
+def _first_readings(event: Event, dynamics: Dynamics, batch: Batch) -> Array:
+    return event.measure(outputs_of(dynamics, batch))
 
 
 @eqx.filter_jit

@@ -24,7 +24,7 @@ def regimes_figure(result: xr.Dataset) -> Figure:
         tidy(axes, text(name) * (axes is falls), f"{verb} per step").set_yscale("log")
     for jets in numbers[result["share"].max(name) >= _LEAST_SHARE]:
         own, colour = result.sel(jets=jets), f"C{(jets - 1) % 10}"
-        _draw(shares, own, "share", name, f"{jets} jets", colour)
+        _draw(shares, own, "share", name, f"{jets} jet" + "s" * int(jets != 1), colour)
         for axes, to in ((rises, jets + 1), (falls, jets - 1)):
             if to in numbers:
                 _draw(axes, own.sel(to=to), "rate", name, f"{jets} to {to}", colour)
