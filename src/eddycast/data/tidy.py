@@ -63,7 +63,7 @@ def _with_gaps(dataset: xr.Dataset, hints: Hints) -> xr.Dataset:
         )
     dataset = dataset.assign(decoded.variables)
     for each in dataset.variables.values():  # xarray would refuse to save two different marks
-        if "_FillValue" in each.encoding or np.size(each.encoding.get("missing_value")) > 1:
+        if "_FillValue" in each.encoding or np.size(each.encoding.get("missing_value", 0)) > 1:
             each.encoding = {k: v for k, v in each.encoding.items() if k != "missing_value"}
     if NONE in hints.marks:
         dataset.encoding = dataset.encoding | {"unmarked": True}
