@@ -45,6 +45,9 @@ Forcings = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="The forcings' future values, if the start lacks them."),
 ]
+System = Annotated[
+    str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own step, for a model file.")
+]
 Architecture = Annotated[
     str | None, typer.Option(help="local (the default), transformer or linear.")
 ]

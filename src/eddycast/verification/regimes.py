@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
+from eddycast.events.intervals import poisson_interval
 from eddycast.verification.long_runs import LongRuns
 from eddycast.verification.resampling import estimate, weigh
 from eddycast.verification.statistics import SOURCES
@@ -106,8 +107,7 @@ def _rates(tallies: Sequence[LongRuns]) -> xr.Dataset:
     reach = special.stdtrit(freedom, (1 + _LEVEL) / 2) * error[:2]
     # Never narrower than for independent events, which also covers a sample with none.
     events, thousands = changes.sum(axis=(0, 2)), snapshots.sum(axis=0) / 1000
-    low = np.nan_to_num(special.gammaincinv(events, (1 - _LEVEL) / 2)) / thousands
-    high = special.gammaincinv(events + 1, (1 + _LEVEL) / 2) / thousands
+    low, high = poisson_interval(events, thousands).T
     interval = [np.clip(rate[:2] - reach, 0, low), np.maximum(rate[:2] + reach, high)]
     return xr.Dataset(
         {

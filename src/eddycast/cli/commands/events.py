@@ -46,9 +46,7 @@ def events(
         str | None, typer.Option(help="For splitting: an emulator, or MODULE:FUNCTION.")
     ] = None,
     repeats: Annotated[int | None, typer.Option(help="Of splitting; 10 by default.")] = None,
-    system: Annotated[
-        str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own step, for a model file.")
-    ] = None,
+    system: options.System = None,
     forcings: options.Forcings = None,
     settings: options.Set = None,
     member: options.Member = None,

@@ -21,9 +21,7 @@ def forecast(
         int | None,
         typer.Option(help="For each start: by default 1, or all of a posterior's ensemble."),
     ] = None,
-    system: Annotated[
-        str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own step, for a model file.")
-    ] = None,
+    system: options.System = None,
     settings: options.Set = None,
     forcings: options.Forcings = None,
     member: options.Member = None,
