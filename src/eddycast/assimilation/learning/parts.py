@@ -68,7 +68,7 @@ class GatedTransition(LearnedMap):
     ) -> tuple[Affine, Perceptron, Perceptron, Affine]:
         """Those of a random walk, or nearly."""
         gate, proposal = (Perceptron.drawn(random, wiring, width, bias) for bias in (-2.0, 0.0))
-        variance = Affine.of(np.zeros([wiring.per_unit[1]] * 2), np.log(np.e - 1))
+        variance = Affine.of(np.zeros([wiring.per_unit[1]] * 2), np.log(np.expm1(1)))
         return Affine.of(wiring.identity), gate, proposal, variance
 
     def mean_step(self, state: Array, parameters: Parameters, time: Array) -> Array:
