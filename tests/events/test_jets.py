@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import find_peaks
 
+import eddycast
 from eddycast.events.jets import count_jets, first_count, next_count
 
 
@@ -74,3 +75,14 @@ def test_the_traced_count_is_the_same():
 def test_flat_and_broken_profiles_have_no_jets():
     profiles = np.array([[0.3], [np.nan], [np.inf]]) * np.ones(64)
     assert count_jets(profiles[:, None]).ravel().tolist() == [0, 0, 0]
+
+
+def test_a_glimpse_of_the_shipped_model_holds_its_longer_waves():
+    model = eddycast.load_model("jets")
+    state = model.states_from(np.random.default_rng(0).normal(0, 0.03, (1, 2, 1, 256)))[0]
+    whole, coarse = (
+        np.fft.rfft(each, norm="forward")[:, :32]
+        for each in (model.observe(state), model.glimpse(state, 64))
+    )
+    assert model.glimpse(state, 64).shape == (1, 64)
+    np.testing.assert_allclose(coarse, whole, atol=1e-8)

@@ -48,6 +48,10 @@ class Dynamics(eqx.Module):
     def observe(self, state: Array) -> Float[Array, "variable *grid"]:
         """What is seen of the state, in the user's units, less `origin`."""
 
+    def glimpse(self, state: Array, points: int) -> Float[Array, "variable *grid"]:
+        """`observe`; or, where it is cheaper, the longer waves of a ring on this many points."""
+        return self.observe(state)
+
     @property
     def origin(self) -> Float[np.ndarray, "#variable *#grid"]:
         """Added to `observe` in float64, so that data far from zero keeps its digits."""

@@ -59,9 +59,10 @@ def collect(
     """
     first = np.asarray(first_step, np.int32)
     if dynamics.traceable:
-        # Tiles may move between threads, and each thread has its own device.
-        batch, numbers = jax.device_put((batch, (first, np.asarray(count, np.int32))), own_device())
-        return _collect_compiled(dynamics, batch, numbers[0], numbers[1], capacity, output)
+        if device := own_device():  # tiles may move between threads
+            batch = jax.device_put(batch, device)
+        numbers = first, np.asarray(count, np.int32)
+        return _collect_compiled(dynamics, batch, *numbers, capacity, output)
     outputs = []
     for step in range(count):
         batch = step_once(dynamics, batch, first + np.int32(step))
@@ -93,8 +94,8 @@ def _clock(batch: Batch, step: Array, interval: float) -> tuple[Array, PRNGKeyAr
 def _collect_compiled(
     dynamics: Dynamics,
     batch: Batch,
-    first_step: Array,
-    count: Array,
+    first_step: np.ndarray,
+    count: np.ndarray,
     capacity: int,
     output: Callable[[Dynamics, Batch], Tree],
 ) -> tuple[Batch, Tree]:

@@ -1,7 +1,7 @@
 """The pieces that networks are made of, written for speed on a CPU."""
 
 import math
-from functools import partial
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -75,5 +75,13 @@ def words_for(normals: int) -> int:
 def normals_from(words: UInt32[Array, "... word"], count: int) -> Float[Array, "... count"]:
     """Standard normal numbers, two from each word. They reach 4.3 deviations."""
     halves = jnp.concatenate([words >> 16, words & 0xFFFF], axis=-1)[..., :count]
-    uniform = (halves.astype(jnp.int32).astype(jnp.float32) - 32767.5) / 32768
-    return math.sqrt(2) * jax.lax.erf_inv(uniform)
+    entries = jnp.asarray(_normal_quantiles()).at[halves.astype(jnp.int32)]
+    return entries.get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+@cache
+def _normal_quantiles() -> np.ndarray:
+    """One for each 16-bit number. Looking them up takes a third as long as computing them."""
+    uniform = (np.arange(2**16, dtype=np.float32) - 32767.5) / 32768
+    with jax.ensure_compile_time_eval():
+        return math.sqrt(2) * np.asarray(jax.lax.erf_inv(uniform))

@@ -187,6 +187,16 @@ class Local(Network):
     def field_of(self, snapshot: Array) -> Array:
         return self.geometry.basis.synthesise(snapshot)
 
+    def glimpse(self, state: Array, points: int) -> Array:
+        basis = self.geometry.basis
+        if len(basis.grid) > 1 or not basis.rings or basis.grid[0] <= points:
+            return self.observe(state)
+        coarse = replace(basis, grid=(points,))
+        scale = jnp.asarray(
+            self.scaling.scale[:, :1] * (points / basis.grid[0]) ** 0.5, state.dtype
+        )
+        return coarse.synthesise(state[-1, ..., : coarse.modes]) * scale
+
     @property
     def words(self) -> int:
         return 1 + words_for(sum(self._noise_sizes))

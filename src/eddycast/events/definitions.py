@@ -94,7 +94,7 @@ class Definition:
                     f"jets cannot be counted in {scene.name}, which has masked points"
                 )
             mean = (mean - mean[0]).astype(np.float32)
-            return JetChange(str(self.named), scene.layout.grid[0], mean)
+            return JetChange(str(self.named), scene.layout.grid[0], mean if mean.any() else None)
         if self.named is not None:
             return custom(self.named, scene, self.duration, lasting)
         names, name = scene.layout.names, str(self.variable)

@@ -24,6 +24,11 @@ class Event(eqx.Module):
     recalls: ClassVar[bool] = False
     """Whether the snapshots before a start tell it more than the start alone."""
 
+    @property
+    def enough_points(self) -> int | None:
+        """If it depends only on the longer waves of a ring, a grid that holds those."""
+        return None
+
     @abstractmethod
     def measure(self, outputs: Outputs) -> Float[Array, "snapshot reading"]:
         """The readings of a batch of snapshots."""

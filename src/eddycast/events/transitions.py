@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -23,11 +24,16 @@ class JetChange(Event):
     recalls: ClassVar[bool] = True
 
     axis: Axis = eqx.field(static=True)
-    mean: Float[Array | np.ndarray, " y"]
-    """What is seen departs from this, up to a constant."""
+    mean: Float[Array | np.ndarray, " y"] | None
+    """What is seen departs from this, up to a constant. None if it is flat."""
 
     def _profiles(self, outputs: Outputs) -> Float[Array, "snapshot y"]:
-        return outputs.seen[:, 0] + self.mean[None]  # type: ignore[return-value]
+        seen = jnp.asarray(outputs.seen[:, 0])
+        return seen if self.mean is None else seen + self.mean[None]
+
+    @property
+    def enough_points(self) -> int | None:
+        return _GAUGED_POINTS if self.mean is None else None
 
     @property
     def rises(self) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import equinox as eqx
@@ -84,7 +85,7 @@ class Course:
     recalled: tuple[Memory | None, ...] = (None, None)
     """For each event, what each member's past has left in its memory."""
 
-    @property
+    @cached_property
     def tile(self) -> int:
         return min(self.ensemble.dynamics.tiling.members, self.ensemble.size)
 
@@ -152,6 +153,11 @@ class Course:
             on = np.concatenate(going)
             rows, walkers = rows[on], Walkers.join(moved).take(on)
 
+    @cached_property
+    def _watch(self) -> "_Watch":
+        points = [event.enough_points or 0 for event in self.events]
+        return _Watch(max(points) if all(points) else None)
+
     def _tiles(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for first in range(0, count, self.tile):
             places = first + np.arange(self.tile)
@@ -168,7 +174,7 @@ class Course:
             ensemble.first_step + tile.steps,
             count,
             stride,
-            _outputs if gauged is None else _outputs_and_states,
+            self._watch if gauged is None else _outputs_and_states,
         )
         readings, gauges, finite, states = jax.tree.map(
             lambda each: each[real],
@@ -193,8 +199,20 @@ class Course:
         return leg, Walkers(before.members, before.streams, *after)
 
 
-def _outputs(dynamics: Dynamics, batch: Batch) -> tuple[Outputs, None]:
-    return outputs_of(dynamics, batch), None
+class _Watch(eqx.Module):
+    """Keeps no more of each step than the events need."""
+
+    points: int | None
+
+    def __call__(self, dynamics: Dynamics, batch: Batch) -> tuple[Outputs, None]:
+        if self.points is None:
+            return outputs_of(dynamics, batch), None
+        return Outputs(_glimpses(dynamics, batch.states, self.points), {}), None
+
+
+@eqx.filter_jit
+def _glimpses(dynamics: Dynamics, states: Array, points: int) -> Array:
+    return jax.vmap(lambda state: dynamics.glimpse(state, points))(states)
 
 
 def _outputs_and_states(dynamics: Dynamics, batch: Batch) -> tuple[Outputs, Array]:
