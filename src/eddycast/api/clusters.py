@@ -34,7 +34,7 @@ def on_cluster(
     command: Command, arguments: Mapping[str, Any], job: Mapping[str, Any], most_shards: int
 ) -> xr.Dataset:
     """`command(**arguments)`, where `job` is all but the seed that decides its result."""
-    from eddycast.api.merge import merge  # it imports the commands that call this
+    from eddycast.api.merge import merge_into  # it imports the commands that call this
 
     if arguments["shard"] is not None:
         raise EddycastError("both --shard and --scheduler are given; give one of them")
@@ -45,7 +45,7 @@ def on_cluster(
         count = min(max(_SHARDS_PER_WORKER * len(client.nthreads()), _FEWEST_SHARDS), most_shards)
         if out is None:
             parts = _gather(client, command, shared | {"seed": resolve_seed(seed)}, [None] * count)
-            return merge(parts)
+            return merge_into(None, parts)
         job = {"kind": f"{command.__name__} on a cluster", **job}
         with workspace(out, job, seed, arguments["overwrite"]) as space:
             for begun in space.folder.glob("shard-*-of-*"):  # the cluster may have grown since
@@ -56,7 +56,7 @@ def on_cluster(
                 raise EddycastError(
                     f"the workers do not share {space.folder}; choose another --out"
                 )
-            return merge(paths, out=space.out, overwrite=True)
+            return merge_into(space.out, paths)
 
 
 def _absolute(value: object) -> object:

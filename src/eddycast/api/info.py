@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from eddycast.data.atomic import partial_folder
 from eddycast.data.clock import is_dated, shown
 from eddycast.data.hints import unwrapped
 from eddycast.data.labels import label
@@ -35,7 +36,7 @@ def info(source: "Source | Emulator") -> dict[str, Any]:
         return plain(_of_model(source))  # type: ignore[arg-type]
     if (path := path_of(source)) is None:
         return plain(_of_dataset(open_dataset(source)))
-    for folder in (path, path.with_name(path.name + ".partial") if path.name else path):
+    for folder in (path, partial_folder(path) if path.name else path):
         if folder.suffix == ".partial" and folder.is_dir() and not path.is_file():
             return plain(_of_unfinished(folder))
     if holds_tensors(path):

@@ -1,15 +1,16 @@
 """Join the shards of one command into the result that it gives when run whole."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import xarray as xr
 
-from eddycast.data.atomic import PathLike, replacing, require_writable
+from eddycast.data.atomic import PathLike, replacing, require_finished
 from eddycast.data.netcdf import require_apart, write_dataset
 from eddycast.data.shards import join_files, join_in_memory, shard_order
 from eddycast.data.stores import open_output
+from eddycast.data.workspace import claimed
 from eddycast.errors import EddycastError, issue_warnings
 from eddycast.events.odds import conclude_odds
 from eddycast.events.regimes import conclude_regimes
@@ -26,7 +27,12 @@ def merge(
     if not shards:
         raise EddycastError("no shards were given; name their files")
     require_apart(out, shards)
-    target = None if out is None else require_writable(out, overwrite)
+    with nullcontext() if out is None else claimed(out, overwrite) as target:
+        return merge_into(target, shards)
+
+
+def merge_into(target: Path | None, shards: Sequence[PathLike | xr.Dataset]) -> xr.Dataset:
+    """`merge`, for an output that is claimed already."""
     names = ["a dataset" if isinstance(each, xr.Dataset) else str(each) for each in shards]
     with ExitStack() as files:
         parts = [
@@ -54,8 +60,7 @@ def merge(
 
 def _open(file: PathLike) -> xr.Dataset:
     path = Path(file).expanduser()
-    if not path.exists() and Path(f"{path}.partial").is_dir():
-        raise EddycastError(f"{path} is unfinished; repeat the command that began it")
+    require_finished(path)
     try:
         return open_output(path)
     except (OSError, ValueError) as error:

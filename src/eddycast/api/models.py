@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from eddycast.data.atomic import PathLike
+from eddycast.data.atomic import PathLike, require_finished
 from eddycast.data.fingerprint import fingerprint
 from eddycast.emulators.files import read_emulator, shipped_models
 from eddycast.emulators.interface import Emulator
@@ -18,8 +18,7 @@ def load_model(model: PathLike | Emulator) -> Emulator:
         return read_emulator(path)
     if str(model) in shipped:
         return read_emulator(shipped[str(model)])
-    if Path(f"{path}.partial").is_dir():
-        raise EddycastError(f"{path} is unfinished; repeat the command that began it")
+    require_finished(path)
     others = f", or use a shipped one: {', '.join(shipped)}" if shipped else ""
     raise EddycastError(f"there is no model {model}; check the name{others}")
 

@@ -1,7 +1,10 @@
 """The `eddycast` command."""
 
+import gc
 import os
 import pkgutil
+import re
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -12,11 +15,14 @@ import platformdirs
 import typer
 
 from eddycast.cli import commands
+from eddycast.data.atomic import NO_ROOM
 from eddycast.errors import EddycastError
+from eddycast.interruption import leaving_on_signals
 from eddycast.progress import show_progress
 from eddycast.version import __version__
 
-_USER_MISTAKE, _INTERRUPTED = 2, 130
+_USER_MISTAKE, _INTERRUPTED = 2, 128 + signal.SIGINT
+_MAY_NEED_DASK = re.compile(r"^--scheduler|:[^\W\d][\w.]*$")  # or a user's module:function
 
 
 def build_app() -> typer.Typer:
@@ -43,8 +49,11 @@ def run(arguments: Sequence[str]) -> int:
         with show_progress(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
             return build_app()(list(arguments), prog_name="eddycast", standalone_mode=False) or 0
-    except (EddycastError, OSError) as error:
+    except EddycastError as error:
         _complain("error", error)
+    except OSError as error:
+        remedy = "; make room, and repeat the command" if error.errno in NO_ROOM else ""
+        _complain("error", f"{error.strerror}{remedy}" if remedy else error)
     except MemoryError:
         _complain("error", "out of memory; use fewer members, or less data with --period")
     except typer.TyperException as error:
@@ -63,10 +72,11 @@ def main() -> None:
     cache = platformdirs.user_cache_path("eddycast") / "jax"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
-    if (code := run(sys.argv[1:])) == _INTERRUPTED:
-        print(
-            "interrupted; the same command goes on from any saved work", file=sys.stderr, flush=True
-        )
-        # XLA may still be compiling on a thread, and crashes if Python shuts down around it.
-        os._exit(code)
+    if not any(map(_MAY_NEED_DASK.search, sys.argv[1:])):
+        sys.modules["dask"] = None  # type: ignore[assignment]  # xarray would take 0.8 s to load it
+    gc.set_threshold(*gc.get_threshold()[:2], 100)  # full searches took a tenth of the start-up
+    with leaving_on_signals("interrupted; the same command goes on from any saved work"):
+        if (code := run(sys.argv[1:])) == _INTERRUPTED:
+            raise KeyboardInterrupt
+    gc.freeze()  # or Python would search all of JAX for garbage as it exits
     sys.exit(code)

@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -110,17 +111,22 @@ class DiskStore:
         write_tensors(self._cursor_path, "cursor", states, header)
 
     def finish(self, frame: xr.Dataset) -> xr.Dataset:
-        with replacing(self._space.out, scratch=self._space.folder) as temporary:
-            with_storable_names(frame, self._series).to_netcdf(temporary, engine="netcdf4")
-            with netCDF4.Dataset(temporary, "a") as dataset:
-                dataset.set_fill_off()
-                for name in self._series:
-                    self._copy(name, dataset)
+        try:
+            with replacing(self._space.out) as temporary:
+                with_storable_names(frame, self._series).to_netcdf(temporary, engine="netcdf4")
+                with netCDF4.Dataset(temporary, "a") as dataset:
+                    dataset.set_fill_off()
+                    for name in self._series:
+                        self._copy(name, dataset)
+        except (KeyboardInterrupt, OSError):
+            self.checkpoint(at_once=True)
+            raise
         return open_output(self._space.out)
 
     def close(self) -> None:
         for name, file in self._files.items():
-            file.close()
+            with suppress(OSError):  # what a full disk leaves unwritten is past the cursor
+                file.close()
             if not self._cursor_path.exists():
                 self._paths[name].unlink()
 

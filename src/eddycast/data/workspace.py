@@ -3,20 +3,20 @@
 import json
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from eddycast.data.atomic import PathLike, replacing, require_writable
+from eddycast.data.atomic import TEMPORARY, PathLike, partial_folder, replacing, require_writable
 from eddycast.dynamics.keys import resolve_seed
 from eddycast.errors import EddycastError
 from eddycast.progress import say
 
 _FORMAT_VERSION = 1
-_JOB, _LOCK = "job.json", "lock"
+_JOB, _LOCK, _SPENT = "job.json", "lock", "spent"
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,33 @@ class Workspace:
     out: Path
     folder: Path
     seed: int
+
+
+@contextmanager
+def claimed(out: PathLike, overwrite: bool) -> Iterator[Path]:
+    """Keep every other command from writing `out` during the block."""
+    out = require_writable(out, overwrite)
+    folder = partial_folder(out)
+    folder.mkdir(exist_ok=True)
+    lock = FileLock(folder / _LOCK, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise EddycastError(
+            f"another command is writing {out}; wait for it, or choose another name"
+        ) from None
+    try:
+        for path in folder.glob(TEMPORARY):
+            path.unlink()
+        if (folder / _SPENT).exists():
+            _discard(folder)
+        yield require_writable(out, overwrite)  # another may have finished meanwhile
+    finally:
+        if not _saved_work(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+        lock.release()
+        with suppress(OSError):
+            folder.rmdir()  # NFS keeps the lock's file until it is closed
 
 
 @contextmanager
@@ -36,35 +63,29 @@ def workspace(
     a resumed job keeps the one it drew. The folder goes when the block ends well, and stays if it
     fails with any work saved.
     """
-    out = require_writable(out, overwrite)
-    folder = out.with_name(out.name + ".partial")
-    folder.mkdir(exist_ok=True)
-    lock = FileLock(folder / _LOCK, timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise EddycastError(
-            f"another command is writing {out}; wait for it, or choose another name"
-        ) from None
-    finished = False
-    try:
-        yield Workspace(out, folder, _begin(folder, dict(job), seed, overwrite))
-        finished = True
-    finally:
-        spent = finished or not _saved_work(folder)
-        lock.release()
-        if spent:
-            shutil.rmtree(folder, ignore_errors=True)
+    with claimed(out, overwrite) as path:
+        folder = partial_folder(path)
+        yield Workspace(path, folder, _begin(folder, dict(job), seed, overwrite))
+        _discard(folder)
 
 
 def wait_for_writer(out: Path) -> None:
-    if (lock := out.with_name(out.name + ".partial") / _LOCK).exists():
+    if (lock := partial_folder(out) / _LOCK).exists():
         with FileLock(lock):
             pass
 
 
 def _saved_work(folder: Path) -> list[Path]:
-    return [path for path in folder.iterdir() if path.name not in (_JOB, _LOCK)]
+    return [path for path in folder.glob("*") if path.name not in (_JOB, _LOCK, _SPENT)]
+
+
+def _discard(folder: Path) -> None:
+    """The mark keeps a kill from leaving half of the work to be resumed."""
+    (folder / _SPENT).touch()
+    for path in _saved_work(folder):
+        with suppress(OSError):  # NFS again, with a file that is still open
+            (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+    (folder / _SPENT).unlink()
 
 
 def _begin(folder: Path, job: dict[str, Any], seed: int | None, overwrite: bool) -> int:
@@ -85,8 +106,7 @@ def _begin(folder: Path, job: dict[str, Any], seed: int | None, overwrite: bool)
                 f"{folder} holds an unfinished job that differs in {', '.join(changed)}; "
                 "repeat that command to finish it, or add --overwrite to discard it"
             )
-        for path in _saved_work(folder):
-            (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+        _discard(folder)
     wanted["seed"] = resolve_seed(seed)
     with replacing(folder / _JOB) as temporary:
         temporary.write_text(json.dumps(wanted, indent=1))
