@@ -50,7 +50,7 @@ def ar1(coefficient=0.9, trials=40):
     start = eddycast.simulate("linear", steps=1, settings={"coefficient": coefficient}, seed=0)
     odds = partial(exact, coefficient, start=start["x"].item())
     level = optimize.brentq(lambda level: np.log(odds(level) / ODDS), 5, 40)
-    question = {"above": {"x": level}, "steps": STEPS, "seed": 1}
+    question = {"above": {"x": level}, "steps": STEPS, "seed": 7}
     repeats = {"method": "splitting", "members": 1000, "repeats": trials * REPEATS}
     result, seconds = timed("linear", start, **question, **repeats)
     each = result["repeat_cdf"].isel(step=-1).to_numpy().ravel() / ODDS

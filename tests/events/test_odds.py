@@ -172,6 +172,33 @@ def test_the_same_command_resumes_from_finished_blocks(ar1, tmp_path, monkeypatc
     xr.testing.assert_equal(xr.load_dataset(tmp_path / "odds.nc"), whole)
 
 
+def test_a_job_is_not_resumed_after_the_users_function_was_edited(ar1, tmp_path, monkeypatch):
+    code, calls = tmp_path / "mine.py", []
+
+    def failing(course, members, tick):
+        calls.append(members)
+        if len(calls) > 2:
+            raise KeyboardInterrupt
+        return direct.first_passages(course, members, tick)
+
+    monkeypatch.setattr("eddycast.api.event_odds.first_passages", failing)
+    asked = {"event": f"{code}:high", "steps": 40, "members": 8192, "out": tmp_path / "odds.nc"}
+    code.write_text("def high(x):\n    return x[0] > 3\n")
+    with pytest.raises(KeyboardInterrupt):
+        eddycast.events("linear", ar1, **asked)
+    code.write_text("def high(x):\n    return x[0] > 3.5\n")
+    with pytest.raises(eddycast.EddycastError, match="differs in code"):
+        eddycast.events("linear", ar1, **asked)
+
+
+def test_each_repeat_estimates_the_variance_that_is_seen_between_them(ar1):
+    asked = ASKED | {"above": "x=5", "method": "splitting", "members": 128, "repeats": 40}
+    result = eddycast.events("linear", ar1, **asked)
+    odds = result["repeat_cdf"].isel(step=-1)
+    within = (odds**2 * result["relative_variance"]).mean()
+    assert 0.5 < within / odds.var(ddof=1) < 2
+
+
 def test_the_binomial_interval_has_its_textbook_values():
     ends = binomial_interval(np.array([0, 5, 10]), 10)
     np.testing.assert_allclose(ends, [[0, 0.3085], [0.1871, 0.8129], [0.6915, 1]], atol=1e-4)

@@ -1,18 +1,22 @@
 """What `events` and `regimes` run: a model or a system, watched for some events."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+import xarray as xr
 
 from eddycast.api.ensembles import Choice, Plan, Runs, model_runs, system_runs
 from eddycast.assimilation.sources import ModelSource
-from eddycast.data.netcdf import Source
+from eddycast.data.atomic import PathLike
+from eddycast.data.jobs import job_space
+from eddycast.data.netcdf import Source, write_dataset
+from eddycast.data.shards import Shard
 from eddycast.data.starts import Start
 from eddycast.emulators.interface import Emulator
-from eddycast.errors import EddycastError
+from eddycast.errors import EddycastError, issue_warnings
 from eddycast.events.definitions import Definition, Scene
 from eddycast.events.interface import Event, Memory
 from eddycast.events.walking import Course
@@ -37,11 +41,28 @@ def runs_of(
 ) -> Runs:
     if not is_system(source):
         return model_runs(source, choice, members, settings, system, nearest, forcings, horizon)  # type: ignore[arg-type]
-    if system is not None:
-        raise EddycastError("--system goes with a model file in TOML; drop it, or give one")
-    if forcings is not None:
-        raise EddycastError("a system has no forcings; drop --forcings")
+    if system is not None or forcings is not None:
+        raise EddycastError("--system and --forcings go with a model, not a system; drop them")
     return system_runs(source, choice, members, settings)  # type: ignore[arg-type]
+
+
+def answered(
+    run: Callable[[int, Path | None], xr.Dataset],
+    conclude: Callable[[xr.Dataset], xr.Dataset],
+    job: Mapping[str, Any],
+    share: Shard,
+    seed: int | None,
+    out: PathLike | None,
+    overwrite: bool,
+) -> xr.Dataset:
+    """`run` takes the seed and the folder for its pieces. A shard is concluded when merged."""
+    with job_space(out, {**job, **share.label}, seed, overwrite) as (seed, folder, path):
+        result = run(seed, folder)
+        result = result if share.label else conclude(result)
+        if path:
+            write_dataset(result, path)
+    issue_warnings(result.attrs.get("cautions", ""))
+    return result
 
 
 def is_system(source: Runnable) -> bool:

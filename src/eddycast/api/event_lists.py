@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from eddycast.data.atomic import PathLike, require_writable
 from eddycast.data.clock import with_dates
 from eddycast.data.labels import Labelled, label
-from eddycast.data.netcdf import Source, provenance, require_apart, write_dataset
+from eddycast.data.netcdf import Source, provenance
 from eddycast.data.starts import Start
 from eddycast.errors import EddycastError
 from eddycast.events.definitions import Definition
@@ -27,12 +26,8 @@ def list_events(
     rival: Definition | None,
     member: int | None,
     period: str | None,
-    out: PathLike | None,
-    overwrite: bool,
 ) -> xr.Dataset:
     """With no `target`, every change in the number of jets."""
-    require_apart(out, source)
-    path = None if out is None else require_writable(out, overwrite)
 
     def open_for(definition: Definition | None) -> Labelled:
         file = label(
@@ -72,10 +67,7 @@ def list_events(
         rate_interval=(("of", "end"), [each["rate_interval"] for each in rates.values()]),
     ).assign_coords(of=[*rates], end=ENDS)
     result.attrs = provenance("event list", settings, None) | {"summary": json.dumps(rates)}
-    result = with_dates(result)
-    if path:
-        write_dataset(result, path)
-    return result
+    return with_dates(result)
 
 
 def _rate(counts: np.ndarray, steps: np.ndarray) -> dict[str, Any]:

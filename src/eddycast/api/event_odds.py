@@ -29,16 +29,18 @@ from eddycast.data.shards import Shard
 from eddycast.emulators.interface import Emulator
 from eddycast.emulators.parameters import parameters_for
 from eddycast.errors import EddycastError, require_count, unknown_name
+from eddycast.events.blocks import Blocks
 from eddycast.events.definitions import Definition, Scene, custom
 from eddycast.events.direct import PLACE, first_passages
 from eddycast.events.scores import Forecast, OwnScore, Reach, Score
 from eddycast.events.splitting import split
+from eddycast.events.transitions import KINDS
 from eddycast.events.walking import Course
 from eddycast.systems.settings import Given
-from eddycast.systems.user import Function
+from eddycast.systems.user import Function, code_fingerprint
 
 _METHODS = ("direct", "splitting")
-_TOTALS = ("weight", "rounds", "member_steps", "diversity", "ceiling")
+_TOTALS = ("weight", "rounds", "member_steps", "diversity", "ceiling", "relative_variance")
 _OWN_NAMES = ("model", "case", "step", "end", "probability", "interval", "cdf", "rate")
 _MEMBERS, _REPEATS = 1000, 10
 _MOST_VALUES = 10**8
@@ -98,7 +100,7 @@ class Question:
         plans = [each.plan(0) for each in runs]
         watched = [each.bind(scene_of_plan(plans[0], names[0])) for each in definitions]
         _require_room(plans[0], len(runs), steps, repeats or 0)
-        job = {
+        job: dict[str, Any] = {
             "event": watched[0].name,
             "before": watched[1].name if watched[1:] else None,
             "method": method,
@@ -114,18 +116,13 @@ class Question:
             "runs": [each.job for each in runs],
             "events_in_training": [events_in_training(each, definitions[0]) for each in plans],
         }
-        return cls(
-            names,
-            runs,
-            definitions,
-            steps,
-            repeats or 0,
-            score,
-            job,
-            repeats or Course(plans[0].ensemble, (), steps, "").block_count,
-        )
+        functions = [each.named for each in definitions if each.named not in (None, *KINDS)]
+        functions += [] if score is None or isinstance(score, Emulator) else [score]
+        job["code"] = [code_fingerprint(each) for each in functions if each]
+        pieces = repeats or Blocks.of(plans[0].ensemble).total
+        return cls(names, runs, definitions, steps, repeats or 0, score, job, pieces)
 
-    def answer(self, seed: int, shard: Shard, folder: Path | None) -> xr.Dataset:
+    def answer(self, shard: Shard, seed: int, folder: Path | None) -> xr.Dataset:
         """What each member or repeat of this shard gave. The models share their noise."""
         plans = [each.plan(seed) for each in self.runs]
         courses = [
@@ -141,7 +138,7 @@ class Question:
             if rows is not None and not np.ptp(rows.reshape(-1, copies), axis=1).any()
         }
         if not self.repeats:
-            own = courses[0].share(shard)
+            own = courses[0].blocks.share(shard)
             drawn = plan.ensemble.parameters.keys() - cases.keys()
             cases |= {
                 name: ("member", plan.ensemble.parameters[name][own]) for name in sorted(drawn)
@@ -156,8 +153,8 @@ class Question:
     def _sample(
         self, plans: list[Plan], courses: list[Course], shard: Shard, folder: Path | None
     ) -> xr.Dataset:
-        own = courses[0].share(shard)
-        blocks = [course.blocks(own) for course in courses]
+        own = courses[0].blocks.share(shard)
+        blocks = [course.blocks.holding(own) for course in courses]
         pieces: dict[str, Piece] = {
             f"{model}-{name}": partial(first_passages, course, block)
             for model, course in enumerate(courses)
@@ -167,13 +164,10 @@ class Question:
 
         def gathered(name: str) -> np.ndarray:
             rows = [
-                np.concatenate([done[f"{model}-{block}"][name] for block in each])
-                for model, each in enumerate(blocks)
+                course.blocks.rows_of(own, (done[f"{model}-{b}"][name] for b in blocks[model]))
+                for model, course in enumerate(courses)
             ]
-            skipped = [own.start % course.block for course in courses]
-            return np.stack(
-                [row[n : n + len(own)] for row, n in zip(rows, skipped, strict=True)], 1
-            )
+            return np.stack(rows, axis=1)
 
         last, dimensions = gathered("last_step"), ("member", "model")
         censored = {"long_name": "step of the first event, or NaN if there was none"}

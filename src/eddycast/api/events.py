@@ -1,25 +1,27 @@
 """The odds of an event, or a list of those that a run holds."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import xarray as xr
 
 from eddycast.api.clusters import Scheduler, on_cluster
-from eddycast.api.courses import Runnable, is_system
+from eddycast.api.courses import Runnable, answered, is_system
 from eddycast.api.ensembles import Choice
 from eddycast.api.event_lists import list_events
 from eddycast.api.event_odds import Question
 from eddycast.api.info import holds_tensors
 from eddycast.data.atomic import PathLike
-from eddycast.data.jobs import job_space
 from eddycast.data.netcdf import Source, require_apart, write_dataset
 from eddycast.data.recording import MOST_STEPS
 from eddycast.data.shards import Shard
+from eddycast.data.workspace import claimed
 from eddycast.emulators.files import shipped_models
 from eddycast.emulators.interface import Emulator
-from eddycast.errors import EddycastError, issue_warnings, require_count
+from eddycast.errors import EddycastError, require_count
 from eddycast.events.definitions import Definition, Level, Place
 from eddycast.events.odds import conclude_odds
 from eddycast.systems.settings import Given
@@ -93,7 +95,12 @@ def events(
             raise EddycastError("the odds of an event need a horizon; give --steps")
         if len(sources) != 1:
             raise EddycastError("events are listed for one file at a time; give one")
-        return list_events(sources[0], target, rival, member, period, out, overwrite)  # type: ignore[arg-type]
+        require_apart(out, sources)  # type: ignore[arg-type]
+        with nullcontext() if out is None else claimed(out, overwrite) as path:
+            listed = list_events(sources[0], target, rival, member, period)  # type: ignore[arg-type]
+            if path:
+                write_dataset(listed, path)
+        return listed
 
     if target is None:
         raise EddycastError("no event is given; give --event, --above or --below")
@@ -126,13 +133,8 @@ def events(
     )
     if scheduler is not None:
         return on_cluster(events, arguments, question.job, question.pieces)
-    with job_space(out, question.job | share.label, seed, overwrite) as (seed, folder, path):
-        result = question.answer(seed, share, folder)
-        result = result if shard else conclude_odds(result)
-        if path:
-            write_dataset(result, path)
-    issue_warnings(result.attrs.get("cautions", ""))
-    return result
+    run = partial(question.answer, share)
+    return answered(run, conclude_odds, question.job, share, seed, out, overwrite)
 
 
 def _runs(source: object) -> bool:

@@ -8,17 +8,19 @@ import numpy as np
 import xarray as xr
 
 from eddycast.api.clusters import Scheduler, on_cluster
-from eddycast.api.courses import Runnable, course_of, is_system, name_of_model, runs_of
+from eddycast.api.courses import Runnable, answered, course_of, is_system, name_of_model, runs_of
 from eddycast.api.ensembles import Choice
+from eddycast.api.launches import load_transition
 from eddycast.data.atomic import PathLike
 from eddycast.data.fingerprint import fingerprint
-from eddycast.data.jobs import complete, job_space
+from eddycast.data.jobs import complete
 from eddycast.data.labels import label
-from eddycast.data.netcdf import Source, as_sources, provenance, require_apart, write_dataset
+from eddycast.data.netcdf import Source, as_sources, provenance, require_apart
 from eddycast.data.recording import MOST_STEPS
 from eddycast.data.shards import Shard
 from eddycast.emulators.interface import Emulator
-from eddycast.errors import EddycastError, issue_warnings, require_count
+from eddycast.errors import EddycastError, require_count
+from eddycast.events.blocks import Blocks
 from eddycast.events.definitions import Definition
 from eddycast.events.jets import require_profiles
 from eddycast.events.listing import scene_of, track
@@ -70,9 +72,7 @@ def regimes(
     require_count("members", members, 2)
     require_apart(out, [*as_sources(truth), *([] if start is None else [start])])
     share, name = Shard.read(shard, seed), name_of_model(model)
-    runs = runs_of(
-        model, Choice(start), members, _swept(model, start, settings, points), nearest=True
-    )
+    runs = runs_of(model, Choice(start), members, _swept(model, settings, points), nearest=True)
     plan = runs.plan(0)
     require_profiles(plan.layout, name, "regimes are of jets")
     require_count("the total of members", plan.ensemble.size, most=_MOST_MEMBERS)
@@ -85,38 +85,32 @@ def regimes(
     job = runs.job | {"name": name, "parameter": varying[0], "steps": int(steps)}
     job |= {"spin_up": int(dropped), "truth": fingerprint([each[1] for each in counted.values()])}
     if scheduler is not None:
-        return on_cluster(regimes, arguments, job, Course(plan.ensemble, (), steps, "").block_count)
-    with job_space(out, job | share.label, seed, overwrite) as (seed, folder, path):
+        return on_cluster(regimes, arguments, job, Blocks.of(plan.ensemble).total)
+
+    def run(seed: int, folder: Path | None) -> xr.Dataset:
         plan = runs.plan(seed)
         course = course_of(plan, runs.start, [_COUNTER], dropped + steps, name)
-        own = course.share(share)
-        result = xr.Dataset(
-            {
-                "pairs": (("member", *_PAIRS), _run(course, dropped, own, folder)),
-                "member_value": ("member", plan.ensemble.parameters[varying[0]][own]),
-                "noise_stream": ("member", plan.ensemble.streams[own]),
-            }
-            | counted,
-            attrs=provenance("regimes", job, seed) | share.label,
-        ).assign_attrs(warnings="\n".join(plan.warnings))
-        result = result if shard else conclude_regimes(result)
-        if path:
-            write_dataset(result, path)
-    issue_warnings(result.attrs.get("cautions", ""))
-    return result
+        own = course.blocks.share(share)
+        members = {
+            "pairs": (("member", *_PAIRS), _run(course, dropped, own, folder)),
+            "member_value": ("member", plan.ensemble.parameters[varying[0]][own]),
+            "noise_stream": ("member", plan.ensemble.streams[own]),
+        }
+        about = provenance("regimes", job, seed) | share.label
+        return xr.Dataset(members | counted, attrs=about | {"warnings": "\n".join(plan.warnings)})
+
+    return answered(run, conclude_regimes, job, share, seed, out, overwrite)
 
 
-def _swept(
-    model: Runnable, start: Source | None, settings: Mapping[str, Given] | None, points: int
-) -> dict[str, Given]:
+def _swept(model: Runnable, settings: Mapping[str, Given] | None, points: int) -> dict[str, Given]:
     """The settings, with any range as a list."""
     given = dict(settings or {})
     requests = read_requests(given, dict.fromkeys(given, Setting(0, "")))
     if not any(len(each.values) > 1 for each in requests.values()) and not is_system(model):
-        emulator = runs_of(model, Choice(start), 1, given, nearest=True).plan(0).ensemble.dynamics
+        emulator = load_transition(model).as_dynamics()  # type: ignore[arg-type]
         ranges = emulator.ranges if isinstance(emulator, Emulator) else {}
         free = {k: f"{a}:{b}" for k, (a, b) in ranges.items() if a < b and k not in given}
-        return _swept(model, start, given | free, points) if free else given
+        return _swept(model, given | free, points) if free else given
     if sum(len(each.values) > 1 for each in requests.values()) > 1:
         raise EddycastError("a map is against one parameter; --set each other to a single value")
     return {
@@ -126,11 +120,10 @@ def _swept(
 
 
 def _run(course: Course, spin_up: int, own: range, folder: Path | None) -> np.ndarray:
-    blocks = course.blocks(own).items()
+    blocks = course.blocks.holding(own).items()
     pieces = {name: partial(run_pairs, course, block, spin_up) for name, block in blocks}
     done = complete(pieces, course.ensemble.dynamics.tiling, folder, "regimes")
-    pairs = np.concatenate([each["pairs"] for each in done.values()])
-    return pairs[own.start % course.block :][: len(own)]
+    return course.blocks.rows_of(own, (each["pairs"] for each in done.values()))
 
 
 def _count_truth(sources: Sequence[Source], parameter: str) -> dict[str, tuple]:

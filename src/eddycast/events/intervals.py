@@ -55,15 +55,19 @@ def ratio_interval(counts: np.ndarray, exposures: np.ndarray) -> np.ndarray:
     return np.stack([np.maximum(low, 0), high], axis=-1)
 
 
-def skewed_interval(estimates: np.ndarray) -> np.ndarray:
-    """For the mean of repeats of splitting, which lean to the right.
+def skewed_interval(estimates: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """For the mean of repeats of splitting, each with its own estimate of its variance.
 
-    It spans Student's interval on a log scale, and Cox's for the mean of a log-normal law.
+    It is Student's on a log scale. Repeats lean to the right, and a set that lacks the rare large
+    one is too low and too narrow at once. So the upper end allows for the variance between the
+    repeats and that within them together, or is Cox's for a log-normal law if that is higher.
     """
     mean, count = estimates.mean(axis=0), len(estimates)
-    factor = np.exp(half_width(estimates) / np.where(mean > 0, mean, 1))
+    between = half_width(estimates)
+    both = np.hypot(between, student(count) * np.sqrt(variances.sum(axis=0)) / count)
+    low, high = (mean * np.exp(each / np.where(mean > 0, mean, 1)) for each in (-between, both))
     logs = np.log(np.where(estimates > 0, estimates, np.nan))
     variance = logs.var(axis=0, ddof=1)
     reach = student(count) * np.sqrt(variance / count + variance**2 / (2 * count - 2))
-    high = np.exp(np.minimum(logs.mean(axis=0) + variance / 2 + reach, 0))
-    return np.stack([mean / factor, np.minimum(np.fmax(mean * factor, high), 1)], axis=-1)
+    cox = np.exp(np.minimum(logs.mean(axis=0) + variance / 2 + reach, 0))
+    return np.stack([low, np.minimum(np.fmax(high, cox), 1)], axis=-1)

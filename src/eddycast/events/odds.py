@@ -68,7 +68,9 @@ def _of_repeats(raw: xr.Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     # Where splitting broke down, the odds are at most those of coming as far as it got soundly.
     bounds = np.maximum(weights, ceilings).mean(axis=0)[..., None]
     bounds = bounds * (_collapsed(raw)[..., None] | ~cdfs.any(axis=0))
-    each, pooled = skewed_interval(cdfs), skewed_interval(cdfs.mean(axis=2))
+    variances = cdfs**2 * raw["relative_variance"].to_numpy()[..., None]
+    each = skewed_interval(cdfs, variances)
+    pooled = skewed_interval(cdfs.mean(axis=2), variances.mean(axis=2) / raw.sizes["case"])
     each[..., 1] = np.maximum(each[..., 1], bounds)
     pooled[..., 1] = np.maximum(pooled[..., 1], np.maximum(cdfs.mean(axis=0), bounds).mean(axis=1))
     return cdfs.mean(axis=0), each, pooled

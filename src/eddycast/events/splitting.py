@@ -57,7 +57,7 @@ def split(
     # For each stream of noise, the stream that it branched from, and after which step.
     ancestry = [np.tile([-1, 0], (size, 1))]
     streams, weight, cost, rounds, ceiling = size, 1.0, 0, 0, 0.0
-    diversity = float(size)
+    diversity, founders = float(size), np.arange(size)
     while True:
         recent = going.recent.copy()
         for leg in course.walk(going.walkers, score.gauged):
@@ -76,6 +76,7 @@ def split(
         if not ceiling and diversity < min(_FEWEST_STATES, size / 8):
             ceiling = weight
         clones = records.take(random.choice(firsts, killed.sum()))
+        founders[killed] = founders[clones.slots]
         ancestry.append(np.column_stack([clones.walkers.streams, clones.walkers.steps]))
         fresh, streams = streams + np.arange(killed.sum()), streams + int(killed.sum())
         walkers = clones.walkers._replace(streams=fresh)
@@ -83,7 +84,8 @@ def split(
         best[killed], kept = clones.scores, [records, clones]
         going = clones.take(np.flatnonzero(clones.scores < np.inf))
 
-    arrived = records.walkers.take(np.flatnonzero(records.scores == np.inf))
+    arrivals = records.take(np.flatnonzero(records.scores == np.inf))
+    arrived, families = arrivals.walkers, founders[arrivals.slots]
     counts = np.bincount(arrived.steps, minlength=course.steps + 1)[1:]
     path = np.full((course.steps, *past.shape[1:]), np.nan)
     if len(arrived.steps):
@@ -92,6 +94,9 @@ def split(
         path[: len(seen)] = seen
     totals = {"weight": weight, "rounds": rounds, "member_steps": cost}
     totals |= {"diversity": diversity, "ceiling": ceiling}
+    # Chan and Lai's (2013), from how unevenly the first members share the arrivals.
+    unevenness = 1 / _effective_number(families) if len(families) else 1.0
+    totals["relative_variance"] = max(unevenness - 1 / size, 0.0)
     return {"cdf": weight * counts.cumsum() / size, "path": path} | jax.tree.map(np.array, totals)
 
 

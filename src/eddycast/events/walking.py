@@ -12,14 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from eddycast.data.shards import Shard
 from eddycast.dynamics.ensemble import Ensemble
 from eddycast.dynamics.interface import Dynamics
 from eddycast.dynamics.stepping import Batch, Outputs, by_member, collect, outputs_of
 from eddycast.errors import EddycastError
+from eddycast.events.blocks import Blocks
 from eddycast.events.interface import Event, Memories, Memory, Readings
 
-_MOST_TILES_IN_BLOCK, _FEWEST_BLOCKS = 32, 16
 _STRIDE, _GAUGED_STRIDE, _SMALL_STATE = 32, 8, 16
 
 
@@ -86,31 +85,8 @@ class Course:
     """For each event, what each member's past has left in its memory."""
 
     @cached_property
-    def tile(self) -> int:
-        return min(self.ensemble.dynamics.tiling.members, self.ensemble.size)
-
-    @property
-    def block(self) -> int:
-        """How many members are run and saved together, on any number of cores or shards."""
-        most = min(_MOST_TILES_IN_BLOCK, self.ensemble.dynamics.tiling.steps)
-        return self.tile * int(np.clip(self.ensemble.size // (self.tile * _FEWEST_BLOCKS), 1, most))
-
-    @property
-    def block_count(self) -> int:
-        return -(-self.ensemble.size // self.block)
-
-    def share(self, shard: Shard) -> range:
-        """Whole blocks, unless there are more shards than blocks."""
-        if shard.total > self.block_count:
-            return shard.of(self.ensemble.size)
-        blocks = shard.of(self.block_count)
-        return range(blocks.start * self.block, min(blocks.stop * self.block, self.ensemble.size))
-
-    def blocks(self, members: range) -> dict[str, range]:
-        """Those that hold these members, by a name that no other cut of the ensemble shares."""
-        firsts = range(members.start - members.start % self.block, members.stop, self.block)
-        blocks = [range(first, min(first + self.block, self.ensemble.size)) for first in firsts]
-        return {f"{block.start}-{block.stop}": block for block in blocks}
+    def blocks(self) -> Blocks:
+        return Blocks.of(self.ensemble)
 
     def with_seed(self, seed: int) -> Self:
         return replace(self, ensemble=replace(self.ensemble, seed=seed))
@@ -159,8 +135,8 @@ class Course:
         return _Watch(max(points) if all(points) else None)
 
     def _tiles(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for first in range(0, count, self.tile):
-            places = first + np.arange(self.tile)
+        for first in range(0, count, self.blocks.tile):
+            places = first + np.arange(self.blocks.tile)
             yield places[places < count], np.minimum(places, count - 1)
 
     def _leg(

@@ -1,6 +1,8 @@
 """A user's own function, in JAX or plain NumPy. Only an explicit argument ever leads here."""
 
+import hashlib
 import inspect
+import linecache
 import pkgutil
 import runpy
 import sys
@@ -209,3 +211,12 @@ def user_system(function: Function) -> type[System]:
     base = _UserSampler if {"key", "rng"} & set(supplied) else _UserMap
     members = {"function": (step,), "arguments": (*supplied, *own), "settings": settings | own}
     return type("UserSystem", (base,), members | {"name": name})
+
+
+def code_fingerprint(function: Function) -> str | None:
+    """Of the file that defines a function, so that a job is not resumed after an edit to it."""
+    own = load_function(function)
+    code = getattr(inspect.unwrap(getattr(own, "func", own)), "__code__", None)
+    linecache.checkcache()
+    text = "".join(linecache.getlines(code.co_filename)) if code else ""
+    return hashlib.sha256(text.encode()).hexdigest()[:16] if text else None
