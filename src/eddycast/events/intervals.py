@@ -51,8 +51,8 @@ def ratio_interval(counts: np.ndarray, exposures: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore", invalid="ignore"):
         rate = counts.sum(axis=0) / exposures.sum(axis=0)
         reach = half_width(counts - rate * exposures) / exposures.mean(axis=0)
-    low, high = np.fmin(poisson[..., 0], rate - reach), np.fmax(poisson[..., 1], rate + reach)
-    return np.stack([np.maximum(low, 0), high], axis=-1)
+        low = rate * np.exp(-reach / rate)  # a rate whose events were seen is not 0
+    return np.stack([np.fmin(poisson[..., 0], low), np.fmax(poisson[..., 1], rate + reach)], -1)
 
 
 def skewed_interval(estimates: np.ndarray, variances: np.ndarray) -> np.ndarray:

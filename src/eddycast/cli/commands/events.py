@@ -6,6 +6,7 @@ import typer
 
 from eddycast.cli import clusters, options
 from eddycast.cli.results import Plot, report, require_plot
+from eddycast.progress import show_progress
 
 Event = Annotated[
     str | None, typer.Option(help="nucleation, coalescence, or your own MODULE:FUNCTION.")
@@ -94,6 +95,7 @@ def events(
     if plot is not None and steps is None:
         from eddycast.api.plot import plot as draw
 
-        draw(source[0], events=result, period=period, out=plot, overwrite=overwrite)
+        with show_progress(False):  # what the file holds has been said
+            draw(source[0], events=result, period=period, out=plot, overwrite=overwrite)
         plot = None
     report(result, out, plot, overwrite, as_json)
