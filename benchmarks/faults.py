@@ -154,7 +154,8 @@ def disturb(fault, folder, *names):
     Path("noisy.toml").write_text(MODEL.replace("size", "noise_variance = 0.01\nsize"))
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path("cache").resolve()))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
-    CONTEXT.set_forkserver_preload([f"eddycast.{home}" for home in eddycast._HOMES.values()])
+    homes = [f"eddycast.{home}" for home in eddycast._HOMES.values()]
+    CONTEXT.set_forkserver_preload([*homes, "dask.array", "distributed", "optuna"])
     random.seed(0)
     for name, line in INPUTS.items():
         if not Path(name).exists():

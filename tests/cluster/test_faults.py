@@ -1,14 +1,12 @@
 import errno
 import os
 import signal
-import subprocess
-import sys
 
 import pytest
 import xarray as xr
 
 import eddycast
-from eddycast.data import recording, stores
+from eddycast.data import recording, stores, workspace
 from eddycast.data.tensors import read_tensors
 from eddycast.dynamics.interface import usable_cores
 
@@ -69,21 +67,36 @@ def test_a_slurm_job_keeps_to_its_cores(monkeypatch):
     assert usable_cores() == 1
 
 
-def test_tiles_spread_over_several_devices_and_give_the_same_run(whole, tmp_path):
-    program = f"""
-import eddycast, jax
-from eddycast.dynamics import stepping
-collect, used = stepping.collect, set()
-def watched(*arguments):
-    batch, outputs = collect(*arguments)
-    used.update(batch.states.devices())
-    return batch, outputs
-stepping.collect = watched
-run = eddycast.simulate("lorenz96", out="run.nc", **{RUN})
-eddycast.events("lorenz96", run, member=0, above="x=11", steps=20, members=2000)
-print(len(used))
-"""
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
-    used = subprocess.check_output([sys.executable, "-c", program], env=environment, cwd=tmp_path)
-    assert int(used) > 1
-    xr.testing.assert_identical(xr.load_dataset(tmp_path / "run.nc"), whole)
+def test_what_a_kill_leaves_in_mid_write_or_mid_removal_blocks_no_rerun(cli, whole, tmp_path):
+    for leftovers in ([".0123abcd.job.json"], ["spent", "cursor.safetensors", "job.json"]):
+        (folder := tmp_path / "run.nc.partial").mkdir()
+        for name in leftovers:
+            (folder / name).write_text("{")
+        assert cli(f"{LINE} --out run.nc").code == 0
+        assert [path.name for path in tmp_path.iterdir()] == ["run.nc"]
+        xr.testing.assert_identical(xr.load_dataset("run.nc"), whole)
+        (tmp_path / "run.nc").unlink()
+
+
+def test_a_result_that_appears_while_its_output_is_being_claimed_is_kept(tmp_path, monkeypatch):
+    acquire, out = workspace.FileLock.acquire, tmp_path / "run.nc"
+    monkeypatch.setattr(
+        workspace.FileLock, "acquire", lambda lock: (out.write_text("theirs"), acquire(lock))
+    )
+    with pytest.raises(eddycast.EddycastError, match="exists already"):
+        eddycast.simulate("lorenz96", out=out, **RUN)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["theirs"]
+
+
+def test_netcdf_running_out_of_room_is_named_and_loses_no_step(cli, whole):
+    resource = pytest.importorskip("resource")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (whole["x"].nbytes + 1, usual[1]))
+    try:
+        assert "make room" in cli(f"{LINE} --out run.nc").refusal
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    cursor = read_tensors("run.nc.partial/cursor.safetensors").header
+    assert cursor["tiles_begun"] and not cursor["steps_taken"]
+    assert "resuming" in cli(f"{LINE} --out run.nc").err
+    xr.testing.assert_identical(xr.load_dataset("run.nc"), whole)

@@ -72,7 +72,7 @@ def main() -> None:
     cache = platformdirs.user_cache_path("eddycast") / "jax"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
-    if not any(map(_MAY_NEED_DASK.search, sys.argv[1:])):
+    if "xarray" not in sys.modules and not any(map(_MAY_NEED_DASK.search, sys.argv[1:])):
         sys.modules["dask"] = None  # type: ignore[assignment]  # xarray would take 0.8 s to load it
     gc.set_threshold(*gc.get_threshold()[:2], 100)  # full searches took a tenth of the start-up
     with leaving_on_signals("interrupted; the same command goes on from any saved work"):

@@ -80,10 +80,11 @@ class Cursor:
 
     @classmethod
     def at_start(cls, ensemble: Ensemble, first_member: int = 0) -> "Cursor":
-        """Tiles are even in number, and the same on any number of cores or shards."""
+        """Tiles are the same on any number of cores or shards, and go evenly into GPUs."""
         most, size = ensemble.dynamics.tiling.members, ensemble.size
-        if size > most // 4:
-            size = -(-size // (2 * -(-size // (2 * most))))
+        hands = 2 if jax.default_backend() == "cpu" else max(jax.local_device_count(), 2)
+        if size > most // (2 * hands):
+            size = -(-size // (hands * -(-size // (hands * most))))
         return cls(tile_size=size, skipped=first_member % size)
 
     def members_of(self, tile: int, members: int) -> range:

@@ -14,6 +14,8 @@ from eddycast.errors import EddycastError
 Parameters = dict[str, Array]
 """Physical parameters by name: scalars for one member, vectors for a batch."""
 
+_USUAL_MEMORY = 8 * 2**30
+
 
 class Tiling(NamedTuple):
     """How an ensemble is cut up to run fast in bounded memory."""
@@ -24,6 +26,13 @@ class Tiling(NamedTuple):
     """The most intervals between two returns to the host. They should take under 2 s."""
     workers: int
     """Tiles that run at once, each on a thread."""
+
+    @classmethod
+    def on_accelerator(cls, members: int, steps: int) -> "Tiling":
+        """`members` suits 8 GiB of memory, and is halved as often as a device has less."""
+        memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _USUAL_MEMORY)
+        halvings = ((_USUAL_MEMORY - 1) // memory).bit_length()
+        return cls(max(members >> halvings, 1), steps, workers=1)
 
 
 def usable_cores() -> int:
@@ -93,4 +102,4 @@ class Dynamics(eqx.Module):
     def tiling(self) -> Tiling:
         if jax.default_backend() == "cpu":
             return Tiling(members=128, steps=64, workers=usable_cores())
-        return Tiling(members=8192, steps=16, workers=1)
+        return Tiling.on_accelerator(members=8192, steps=16)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import PyTree
@@ -28,7 +27,13 @@ from eddycast.training.optimiser import (
     unflatten,
 )
 from eddycast.training.pacing import pace_of
-from eddycast.training.replicas import UPDATES_APART, take_together
+from eddycast.training.replicas import (
+    UPDATES_APART,
+    mesh_for,
+    placed,
+    sharded_updates,
+    take_together,
+)
 from eddycast.training.schedule import Budget, Schedule
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -60,7 +65,7 @@ class Problem:
     checks: int = 8
     """Validations, spread evenly over the budget. The last is at its end."""
     replicas: int = 1
-    """Threads that each call `loss` for every update. More than 1 suits a small model on a CPU."""
+    """Devices, or else threads, that each call `loss` for every update."""
     turns: Turns | None = None
 
 
@@ -78,9 +83,10 @@ def optimise(problem: Problem, budget: Budget, seed: int, folder: Path | None = 
     run = Checkpoint(state, np.asarray(state.weights), Log())
     if path and path.exists():
         run = Checkpoint.read(path, state.weights.size)
-    log = run.log
-    pace = pace_of(budget, problem.checks, log, UPDATES_APART if problem.replicas > 1 else 1)
-    like, context = _on_device((problem.weights, problem.context))
+    log, mesh = run.log, mesh_for(problem.replicas)
+    threads = problem.replicas if mesh is None else 1
+    pace = pace_of(budget, problem.checks, log, UPDATES_APART if threads > 1 else 1)
+    run.state, like, context = placed((run.state, problem.weights, problem.context), mesh)
     turn = -1
     if problem.turns:
         pace.turn = UPDATES_APART * -(-problem.turns.updates // UPDATES_APART)
@@ -91,11 +97,14 @@ def optimise(problem: Problem, budget: Budget, seed: int, folder: Path | None = 
     def take(state: State, replica: int, first: int, rates: np.ndarray) -> tuple[State, float]:
         padded = np.zeros(MOST_UPDATES_PER_CALL, np.float32)
         padded[: len(rates)] = rates
-        numbers = np.array(first, np.int32), np.array(len(rates), np.int32), padded
+        given = {"state": state, "like": like, "loss": problem.loss, "context": context}
+        given |= {"optimiser": problem.optimiser, "rates": padded}
+        given |= {"first": np.array(first, np.int32), "count": np.array(len(rates), np.int32)}
         with jax.enable_x64(double_precision):  # the setting is per thread
-            state, loss = compiled_updates()(
-                state, like, problem.loss, context, problem.optimiser, keys[replica], *numbers
-            )
+            if mesh is None:
+                state, loss = compiled_updates()(key=keys[replica], **given)
+            else:
+                state, loss = sharded_updates(mesh, jax.numpy.stack(keys), **given)
         return state, float(loss)
 
     started, last_save = budget.started - log.seconds, time.monotonic()
@@ -107,16 +116,14 @@ def optimise(problem: Problem, budget: Budget, seed: int, folder: Path | None = 
         while log.progress < 1:
             if problem.turns and turn != (turn := log.updates // pace.turn):
                 context = None  # make room first
-                context = _on_device(problem.turns.context(turn))
+                context = placed(problem.turns.context(turn), mesh)
             if pace.seconds_per_update == math.inf:
                 take(run.state, 0, 0, np.zeros(0))  # compiles, so that the pace is of updates alone
             log.seconds = time.monotonic() - started
             shares, reached, due = pace.plan()
             began = time.monotonic()
             rates = problem.schedule(shares)
-            run.state, loss = take_together(
-                take, run.state, log.updates, rates, problem.replicas, pool
-            )
+            run.state, loss = take_together(take, run.state, log.updates, rates, threads, pool)
             pace.seconds_per_update = (time.monotonic() - began) / len(shares)
             log.updates, log.progress = log.updates + len(shares), reached
             if due:
@@ -136,11 +143,6 @@ def optimise(problem: Problem, budget: Budget, seed: int, folder: Path | None = 
         raise EddycastError("training never gave finite scores; lower learning_rate")
     skipped = log.updates - int(run.state.applied)
     return Result(unflatten(run.best_weights, problem.weights), log, skipped)
-
-
-def _on_device(tree: PyTree) -> PyTree:
-    arrays, rest = eqx.partition(tree, eqx.is_array)
-    return eqx.combine(jax.device_put(arrays), rest)
 
 
 def _check(problem: Problem, run: Checkpoint) -> None:

@@ -74,10 +74,12 @@ def run_updates(
     first: Int[np.ndarray, ""],
     count: Int[np.ndarray, ""],
     rates: Float[np.ndarray, " capacity"],
+    axis: str | None = None,
 ) -> tuple[State, Float[Array, ""]]:
     """Take `count` updates, numbered from `first`, and give their mean loss.
 
     The count is not compiled in, so the result is the same however the updates are grouped.
+    Devices along `axis` average their gradients.
     """
     _, restore = ravel_pytree(like)
     leaves = jax.tree.leaves(like)
@@ -91,6 +93,8 @@ def run_updates(
         batch_key = jax.random.fold_in(key, first + index)
         value, gradients = jax.value_and_grad(loss)(restore(old.weights), context, batch_key)
         gradient, _ = ravel_pytree(gradients)
+        if axis:
+            value, gradient = jax.lax.pmean((value, gradient), axis)
         length = jnp.linalg.norm(gradient)
         if optimiser.clip:
             gradient = gradient / jnp.maximum(length / optimiser.clip, 1)
