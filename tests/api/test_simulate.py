@@ -54,6 +54,15 @@ def test_its_own_seed_continues_a_run_exactly_from_any_snapshot(run, at):
     xr.testing.assert_equal(going_on["u"], run["u"].isel(member=[2], time=slice(at + 1, at + 5)))
 
 
+def test_a_run_on_an_odd_grid_goes_on_along_the_path_that_made_it():
+    runs = [simulate({"n": 31, "interval": 20, "pad": pad}, steps=4) for pad in (0, 1)]
+    assert ["pad" in run.attrs["settings"] for run in runs] == [False, True]
+    assert 0 < abs(runs[0]["u"] - runs[1]["u"]).max() < 1e-4 * abs(runs[0]["u"]).max()
+    for run in runs:
+        going_on = eddycast.simulate("beta-plane", start=run, at=1, steps=2, seed=1)
+        xr.testing.assert_equal(going_on["u"], run["u"].isel(time=slice(2, 4)))
+
+
 def test_a_run_in_parts_equals_the_whole_even_from_a_selection(run):
     first = simulate({"beta": [0.5, 1.5]}, members=2, steps=4)
     second = eddycast.simulate("beta-plane", start=first, steps=4, seed=1)

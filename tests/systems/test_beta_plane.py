@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from eddycast.systems.beta_plane import scheme
-from eddycast.systems.beta_plane.kernel import stepper
 from eddycast.systems.beta_plane.spectral import as_spectrum
 from eddycast.systems.beta_plane.system import BetaPlane
 
@@ -81,7 +80,7 @@ def distance(ours, theirs):
 @pytest.mark.parametrize("n", [32, 33])
 def test_follows_a_float64_oracle_while_the_flow_changes_completely(n):
     physics = {"beta": 2.0, "drag": 0.02, "hyperviscosity": 0.5}
-    solver, parameters = build(n=n, interval=6, max_step=0.02, injection=0, **physics)
+    solver, parameters = build(n=n, interval=6, max_step=0.02, injection=0, pad=0, **physics)
     assert solver.use_kernel == (n == 32 and jax.default_backend() == "cpu")
     psi = random_flow(n)
     before = state_of(solver, psi)
@@ -138,11 +137,10 @@ def test_each_member_is_forced_at_its_own_rate_and_scale_on_eddies_alone():
     assert power[..., 0].sum() < 1e-5 * power.sum()
 
 
-# Two equal passes, two unequal ones, odd radices, and three passes.
-@pytest.mark.parametrize("n", [32, 240, 256, 512])
+# Two equal passes, two unequal ones, odd radices, three passes, and a prime that is padded to 48.
+@pytest.mark.parametrize("n", [32, 240, 256, 512, 43])
 def test_the_kernel_equals_jax(n):
     solver, parameters = build(2, n=n, interval=64 / n, beta=[0.5, 2.0], injection=1e-3)
-    assert stepper.supports(n)
     states = np.concatenate([state_of(solver, random_flow(n, seed=seed)) for seed in (1, 2)])
     kernel = step(replace(solver, use_kernel=True), states, parameters)
     in_jax = step(replace(solver, use_kernel=False), states, parameters)

@@ -50,3 +50,12 @@ def test_a_function_may_draw_its_own_noise(step):
 def test_faults_in_a_function_are_named(step, cause):
     with pytest.raises(EddycastError, match=cause):
         simulate(step, steps=2, seed=0)
+
+
+def test_an_edit_to_the_function_makes_another_job(cli):
+    jobs = []
+    for number, code in enumerate([IN_PLACE, IN_PLACE.replace("cos", "tanh")]):
+        Path("own_step.py").write_text(code)
+        line = f"simulate own_step.py:step --set size=2 --steps 1 --spin-up 0 --out {number}.nc"
+        jobs.append(cli(f"{line} --json").summary["settings"])
+    assert [name for name in jobs[0] if jobs[0][name] != jobs[1][name]] == ["code"]

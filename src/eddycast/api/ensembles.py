@@ -28,7 +28,7 @@ from eddycast.systems.catalogue import find_system
 from eddycast.systems.interface import Setting, System
 from eddycast.systems.restart import Restart
 from eddycast.systems.settings import Given, Members, Request, deal_members, read_requests
-from eddycast.systems.user import Function
+from eddycast.systems.user import Function, code_fingerprint
 
 
 class Choice(NamedTuple):
@@ -132,7 +132,7 @@ def model_runs(
         "set": {name: request.text for name, request in requests.items()},
         "members": int(copies),
         "start": launch.description,
-    }
+    } | ({} if system is None else {"code": code_fingerprint(system)})
     return Runs(plan, job, launch.start)
 
 
@@ -180,11 +180,11 @@ def system_runs(
 
     job = {
         "system": kind.name,
-        "shared": shared,
+        "shared": kind.recorded(shared),
         "set": {name: request.text for name, request in requests.items()},
         "members": int(members),
         "start": restart and restart.start.describe(1),
-    }
+    } | ({"code": code_fingerprint(system)} if callable(system) or ":" in system else {})
     return Runs(plan, job, restart.start if restart else None)
 
 

@@ -36,6 +36,11 @@ class System(Dynamics):
     ) -> Self:
         """The system for members with these `parameters`, each already within its bounds."""
 
+    @classmethod
+    def recorded(cls, shared: Mapping[str, float]) -> dict[str, float]:
+        """What a run records of its shared settings. One that is left out reads as 0."""
+        return dict(shared)
+
     @property
     @abstractmethod
     def layout(self) -> Layout:

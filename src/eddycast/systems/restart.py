@@ -41,7 +41,8 @@ class Restart:
 
     @property
     def shared(self) -> dict[str, float]:
-        return dict(settings_of(self.start.file.dataset)["shared"])
+        left_out = {name: 0.0 for name, each in self.kind.settings.items() if each.shared}
+        return left_out | settings_of(self.start.file.dataset)["shared"]
 
     @property
     def seed(self) -> int:

@@ -16,7 +16,7 @@ from eddycast.errors import EddycastError
 from eddycast.systems.beta_plane import scheme
 from eddycast.systems.beta_plane.advection import advection_tendency
 from eddycast.systems.beta_plane.forcing import WIDTHS_FORCED, Forcing
-from eddycast.systems.beta_plane.kernel import stepper
+from eddycast.systems.beta_plane.kernel import passes, stepper
 from eddycast.systems.beta_plane.spectral import Band, Spectrum, State, as_spectrum, as_state
 from eddycast.systems.interface import Setting, System
 
@@ -53,6 +53,7 @@ class BetaPlane(System):
         "hyperviscosity_order": Setting(8, "power of the Laplacian in that damping", 1, 32),
         "courant": Setting(2.8, "step × peak speed × largest wavenumber", 0.01, 100, shared=True),
         "max_step": Setting(1, "longest step", 1e-6, 1e3, shared=True),
+        "pad": Setting(1, "0 for JAX where the CPU kernel pads n", 0, 1, whole=True, shared=True),
     }
 
     forcing: Forcing = eqx.field(static=True)
@@ -73,9 +74,14 @@ class BetaPlane(System):
                 "forcing_wavenumber"
             )
         forcing = Forcing(band, float((centre + WIDTHS_FORCED * width).max()))
-        use_kernel = jax.default_backend() == "cpu" and stepper.supports(band.n)
+        use_kernel = jax.default_backend() == "cpu" and (passes.fits(band.n) or bool(shared["pad"]))
         control = scheme.StepControl(shared["interval"], shared["courant"], shared["max_step"])
         return cls(forcing, control, save_field, use_kernel)
+
+    @classmethod
+    def recorded(cls, shared: Mapping[str, float]) -> dict[str, float]:
+        padded = shared["pad"] and not passes.fits(int(shared["n"]))
+        return {name: value for name, value in shared.items() if name != "pad" or padded}
 
     @property
     def band(self) -> Band:
@@ -207,4 +213,4 @@ class BetaPlane(System):
         if jax.default_backend() == "cpu":
             # One member fits a core's cache, and takes only the steps that it needs itself.
             return Tiling(members=1, steps=1, workers=usable_cores())
-        return Tiling(max(_GRID_POINTS_PER_GPU_TILE // self.band.n**2, 1), steps=1, workers=1)
+        return Tiling.on_accelerator(_GRID_POINTS_PER_GPU_TILE // self.band.n**2, steps=1)

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from eddycast.systems.beta_plane.kernel.fft import Line
+from eddycast.systems.beta_plane.kernel.fft import Line, radices
 from eddycast.systems.beta_plane.kernel.lanes import (
     LANES,
     Complex,
@@ -29,13 +29,26 @@ PRIME = -1
 """In place of a stage: only bring the state to where the first tendency is taken."""
 
 
+def fits(n: int) -> bool:
+    """Whether lines of n points make whole vectors, with no prime factor above 13."""
+    return n % LANES == 0 and n >= 2 * LANES and len(radices(n) or ()) > 1
+
+
+def points(band: Band) -> int:
+    """Along a side of the grid on which the square is taken. Any that dealiases gives the same."""
+    if fits(band.n):
+        return band.n
+    quick = (odd * 16 * 2**power for odd in (1, 3, 5, 9) for power in range(10))
+    return min(size for size in quick if size > 3 * band.limit and fits(size))
+
+
 def block_count(band: Band) -> int:
     return -(-band.shape[1] // LANES)
 
 
 def column_length(band: Band) -> int:
     """Padded, or all columns would compete for the same few lines of the cache."""
-    return band.n + LANES + 1
+    return points(band) + LANES + 1
 
 
 def _emitted(emit: Callable[..., None]) -> Callable[..., None]:
@@ -66,7 +79,7 @@ def _emitted(emit: Callable[..., None]) -> Callable[..., None]:
 @_emitted
 def square_rows(band: Band, columns: Memory, row: Memory, twiddles: Memory) -> None:
     """Replace u + iv by its square, LANES rows at a time."""
-    builder, n = columns.builder, band.n
+    builder, n = columns.builder, points(band)
     with loop(builder, n // LANES) as strip:
 
         def exchange(into_row: bool) -> None:
@@ -106,18 +119,18 @@ def advance_columns(
     dt: object,
 ) -> None:
     """Turn the squares into a tendency, take the stage, and leave the next probe's u + iv."""
-    builder, rows = columns.builder, band.shape[0]
+    builder, n, rows = columns.builder, points(band), band.shape[0]
 
     def column(block: Index, side: Index | int) -> Line:
         place = columns.at((block * 2 + side) * column_length(band))
-        return Line(place, twiddles, band.n, band.limit)
+        return Line(place, twiddles, n, band.limit)
 
     def update(block: Index, number: int) -> None:
         kx = (block * LANES).as_float() + constant(builder, range(LANES))
         with loop(builder, rows) as row:
             wavenumber, mode = row + -band.limit, block * rows + row
             plus, minus = (
-                column(block, side).memory.at(wavenumber.wrapped(band.n)) for side in range(2)
+                column(block, side).memory.at(wavenumber.wrapped(n)) for side in range(2)
             )
             k = Complex(wavenumber.as_float(), kx)
             probe = old_base = base.at(mode).load()

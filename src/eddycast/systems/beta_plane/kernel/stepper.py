@@ -11,23 +11,19 @@ import numpy as np
 from jaxtyping import Complex, Float
 
 from eddycast.systems.beta_plane.forcing import Forcing
-from eddycast.systems.beta_plane.kernel.fft import radices, twiddle_table
+from eddycast.systems.beta_plane.kernel.fft import twiddle_table
 from eddycast.systems.beta_plane.kernel.lanes import LANES
 from eddycast.systems.beta_plane.kernel.passes import (
     PRIME,
     advance_columns,
     block_count,
     column_length,
+    points,
     square_rows,
 )
 from eddycast.systems.beta_plane.scheme import STAGES
 
 _compiling = Lock()
-
-
-def supports(n: int) -> bool:
-    """Whether the kernel can run this grid: whole vectors, and no prime factor above 13."""
-    return n % LANES == 0 and n >= 2 * LANES and len(radices(n) or ()) > 1
 
 
 def take_steps(
@@ -45,7 +41,7 @@ def take_steps(
     base, factors = _in_blocks(state), _in_blocks(factor)
     total = _aligned_zeros(base.shape)
     columns = _aligned_zeros((2 * block_count(band), column_length(band), 2, LANES))
-    row = _aligned_zeros((band.n + 1, 2, LANES))
+    row = _aligned_zeros((points(band) + 1, 2, LANES))
     for some in kicks:
         run(base, total, factors, weights, columns, row, twiddles, some, slots, np.float32(dt))
     return base.transpose(2, 1, 0, 3).reshape(*state.shape[:2], -1)[..., : band.shape[1]]
@@ -74,10 +70,10 @@ def _compiled(n: int) -> Callable[..., None]:
 @cache
 def _tables(forcing: Forcing) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     band = forcing.band
-    weights = _in_blocks(band.inverse_k_squared[None] / (4 * band.n**2))
+    weights = _in_blocks(band.inverse_k_squared[None] / (4 * points(band) ** 2))
     rows, kx = forcing.modes
     slots = (kx // LANES * band.shape[0] + rows) * 2 * LANES + kx % LANES
-    return twiddle_table(band.n), weights, slots.astype(np.uint32)
+    return twiddle_table(points(band)), weights, slots.astype(np.uint32)
 
 
 def _in_blocks(parts: Float[np.ndarray, "part ky kx"]) -> Float[np.ndarray, "block ky part lane"]:
