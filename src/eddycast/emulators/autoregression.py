@@ -6,6 +6,7 @@ those are many, only their leading patterns interact, and the rest is red noise.
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
@@ -15,10 +16,11 @@ from jaxtyping import Array, Float
 
 from eddycast.data.layout import Layout
 from eddycast.data.trajectories import Segment, Trajectories
-from eddycast.emulators.basis import Basis
+from eddycast.emulators.basis import Basis, has_cosines
 from eddycast.emulators.fitted import Blueprint
 from eddycast.emulators.layers import filled
-from eddycast.emulators.regression import leading_patterns, regress
+from eddycast.emulators.patterns import Patterns
+from eddycast.emulators.regression import regress
 from eddycast.emulators.scaling import Scaling
 from eddycast.emulators.symmetry import mirror_signs
 from eddycast.errors import EddycastError
@@ -50,17 +52,6 @@ def patterns_for(data: Trajectories) -> int:
     return max(min(affordable, rows, _MOST_PATTERNS, sample // _SNAPSHOTS_PER_PATTERN), 1)
 
 
-class Patterns(eqx.Module):
-    vectors: Float[Array, "row pattern"]
-    keep: Float[Array, "block row"]
-    """The share of what the patterns leave that lasts a step."""
-    spread: Float[Array, "block row"]
-
-    def beside(self, blocks: Any) -> Any:
-        """What the patterns leave."""
-        return blocks - blocks @ self.vectors @ self.vectors.T
-
-
 class Autoregression(eqx.Module):
     coefficients: Float[Array, "part block row column"]
     """Real and imaginary. The columns take the history, the noise, the drivers and a constant."""
@@ -76,10 +67,15 @@ class Autoregression(eqx.Module):
                 f"{min(rows, PATTERNS.most):,.0f}"
             )
         if count:
-            patterns = Patterns(filled(0, rows, count), *[filled(0, blocks, rows)] * 2)
+            rest = filled(0, blocks, rows)
+            patterns = Patterns(filled(0, rows, count), rest, rest)
+            if has_cosines(blueprint.layout) and not blueprint.basis.cosines:
+                scales = Basis.of(blueprint.layout, cosines=True)
+                colour = filled(0, rows // scales.modes, 1, scales.modes)
+                patterns = replace(patterns, colour=colour, scales=scales)
         rows = count or rows
         columns = (blueprint.count("history") + 1) * rows + blueprint.conditioning.drivers.count + 1
-        return cls(filled(0, Basis.of(blueprint.layout).parts, blocks, rows, columns), patterns)
+        return cls(filled(0, blueprint.basis.parts, blocks, rows, columns), patterns)
 
     def mean(
         self,
@@ -108,7 +104,7 @@ class Autoregression(eqx.Module):
         root = self.coefficients[..., history * rows : (history + 1) * rows]
         noise = _product(basis, root, self._reduced(blocks), jnp)
         if (patterns := self.patterns) is not None:
-            rest = patterns.spread[None] * blocks
+            rest = patterns.noise(blocks)
             noise = rest + (noise - rest @ patterns.vectors) @ patterns.vectors.T
         return _unblocked(basis, noise, jnp)
 
@@ -128,7 +124,7 @@ def steps_of(
     segment: Segment, blueprint: Blueprint, scaling: Scaling, guess: Autoregression | None = None
 ) -> Iterator[Steps]:
     """With a `guess`, each missing outcome is what that expects, given the known ones."""
-    basis, history = Basis.of(blueprint.layout), blueprint.count("history")
+    basis, history = blueprint.basis, blueprint.count("history")
     signs = mirror_signs(blueprint.layout)
     for block in segment.blocks(overlap=history):
         raw = scaling.normalise(block.values, leading=1)
@@ -162,9 +158,10 @@ def fit_autoregressions(
     weights: Float[np.ndarray, "anchor segment"],
 ) -> list[Autoregression]:
     """One for each row of weights. They share their patterns."""
-    basis, history = Basis.of(blueprint.layout), blueprint.count("history")
-    patterns = _fit_patterns(data, blueprint, scaling) if blueprint.count("patterns") else None
-    blank = Autoregression(Autoregression.blank(blueprint).coefficients, patterns)
+    basis, history = blueprint.basis, blueprint.count("history")
+    blank = Autoregression.blank(blueprint)
+    patterns = blank.patterns and _fit_patterns(blank.patterns, data, basis, scaling)
+    blank = replace(blank, patterns=patterns)
     _, blocks, rows, size = blank.coefficients.shape
     views = 1 if mirror_signs(blueprint.layout) is None else 2
     samples = weights @ np.array([max(len(each) - history, 0) for each in data.segments])
@@ -184,20 +181,10 @@ def fit_autoregressions(
     return fits
 
 
-def _fit_patterns(data: Trajectories, blueprint: Blueprint, scaling: Scaling) -> Patterns:
-    basis, sample = Basis.of(blueprint.layout), data.thinned(_VALUES_FOR_PATTERNS, overlap=1)
+def _fit_patterns(blank: Patterns, data: Trajectories, basis: Basis, scaling: Scaling) -> Patterns:
+    sample = data.thinned(_VALUES_FOR_PATTERNS, overlap=1)
     runs = [scaling.filled(scaling.normalise(each.values, leading=1)) for each in sample.segments]
-    runs = [_blocks(basis, basis.analyse(run, np), np) for run in runs]
-    rows = np.concatenate(runs).reshape(-1, runs[0].shape[-1])
-    rows = np.concatenate([rows.real, rows.imag][: basis.parts])
-    bare = Patterns(*[leading_patterns(rows, blueprint.count("patterns"))] * 3)  # type: ignore[arg-type]
-    runs = [bare.beside(run) for run in runs]
-    power = sum(np.square(np.abs(run)).sum(axis=0) for run in runs) / sample.snapshots
-    pairs = max(sample.snapshots - len(runs), 1)
-    lagged = sum((run[1:] * run[:-1].conj()).real.sum(axis=0) for run in runs) / pairs
-    keep = np.clip(lagged / np.maximum(power, 1e-30), -0.999, 0.999)
-    arrays = bare.vectors, keep, np.sqrt(power * (1 - keep**2))
-    return Patterns(*(each.astype(np.float32) for each in arrays))
+    return blank.fitted([_blocks(basis, basis.analyse(run, np), np) for run in runs])
 
 
 def _blocks(basis: Basis, coefficients: Any, xp: Any) -> Any:

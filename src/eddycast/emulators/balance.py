@@ -29,9 +29,12 @@ _FLOOR = 1e-9
 @cache
 def bands_of(basis: Basis) -> Int[np.ndarray, " mode"]:
     """Rings of wavenumber, which widen at small scales. Means along the last axis are apart."""
-    sizes = [basis.grid[axis] for axis in basis.rings]
-    numbers = [*(np.fft.fftfreq(n, 1 / n) for n in sizes[:-1]), np.arange(sizes[-1] // 2 + 1)]
-    waves = np.meshgrid(*numbers, indexing="ij")
+    if basis.cosines:
+        waves = basis.cosines.wavenumbers.reshape(-1, *basis.shape)
+    else:
+        sizes = [basis.grid[axis] for axis in basis.rings]
+        numbers = [*(np.fft.fftfreq(n, 1 / n) for n in sizes[:-1]), np.arange(sizes[-1] // 2 + 1)]
+        waves = np.array(np.meshgrid(*numbers, indexing="ij"))
     radius = np.linalg.norm(waves, axis=0) / _NARROW_BANDS
     ring = np.round(_NARROW_BANDS * np.minimum(radius, 1 + np.log(np.maximum(radius, 1))))
     labels = np.broadcast_to(2 * ring + (waves[-1] == 0), basis.shape).ravel()
@@ -96,7 +99,8 @@ def idle_balance(blueprint: Blueprint) -> Balance | None:
     """One that does nothing yet, if the model is to have any."""
     if not blueprint.count("balance"):
         return None
-    if not (basis := Basis.of(blueprint.layout)).rings:
-        raise EddycastError("balance needs a periodic axis with shifts; leave it at 0")
+    basis = blueprint.basis
+    if not (basis.rings or basis.cosines):
+        raise EddycastError("balance needs shifts along an axis, or cosines=1; leave it at 0")
     shape = len(blueprint.layout.variables), bands_of(basis).max() + 1
     return Balance(filled(0, 1 + blueprint.conditioning.count, *shape), *[filled(0, *shape)] * 2)

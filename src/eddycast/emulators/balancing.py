@@ -13,35 +13,39 @@ from eddycast.dynamics.stepping import Batch, collect
 from eddycast.emulators.balance import Balance, band_energies
 from eddycast.emulators.local import Local
 
-_MEMBERS, _STEPS_IN_A_ROUND = 8, 20
+_MOST_MEMBERS, _VALUES_IN_A_STEP, _STEPS_IN_A_ROUND = 8, 2**17, 20
 # The gain moves quickly at first, and then slowly enough to average over the run's own swings.
 _FIRST_SHARE, _LAST_SHARE = 0.6, 0.05
 
 
-def balanced(model: Local, sample: Trajectories, seed: int) -> Local:
+def balanced(model: Local, data: Trajectories, seed: int) -> Local:
     conditioning, basis, history = model.blueprint.conditioning, model.geometry.basis, model.history
-    steps, table = model.blueprint.count("balance"), conditioning.table(sample)
+    data = replace(data, segments=tuple(data.blocks(overlap=history)))
+    steps, table = model.blueprint.count("balance"), conditioning.table(data)
 
-    def measured(segment: Segment, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        fields = model.scaling.filled(model.scaling.normalise(segment.values, leading=1))
-        drivers = conditioning.driving(segment)
+    def measured(block: Segment, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        fields = model.scaling.filled(model.scaling.normalise(block.values, leading=1))
+        drivers = conditioning.driving(block)
         features = np.hstack([np.tile(parameters, (len(drivers), 1)), drivers])
-        return band_energies(basis, basis.analyse(fields[:-1], np), np), features
+        now = model.departures(basis.analyse(fields[:-1], np), features, np)
+        return band_energies(basis, now, np), features
 
-    balance = Balance.of(map(measured, sample.segments, table))
-    chosen = (2 * np.arange(_MEMBERS) + 1) * len(sample.segments) // (2 * _MEMBERS)
-    starts = [sample.segments[index] for index in chosen]
-    rows = [conditioning.rows(each) for each in starts]
-    rows = [np.resize(each, (history + steps + _STEPS_IN_A_ROUND, each.shape[1])) for each in rows]
+    balance = Balance.of(map(measured, data.segments, table))
+    members = np.arange(np.clip(_VALUES_IN_A_STEP // model.scaling.scale.size, 2, _MOST_MEMBERS))
+    starts = [
+        data.segments[i] for i in (2 * members + 1) * len(data.segments) // (2 * len(members))
+    ]
+    length = history + steps + _STEPS_IN_A_ROUND
+    rows = [model.drivers.continued(conditioning.rows(each), length) for each in starts]
     ensemble = Ensemble(
         model,
-        lambda _: model.states_from(np.stack([each.values[:history] for each in starts])),
+        lambda _: model.states_from(np.stack([each.part(0, history).values for each in starts])),
         {p.name: np.array([s.parameters[p.name] for s in starts]) for p in conditioning.inputs},
-        np.arange(_MEMBERS),
+        members,
         seed,
-        epoch=(np.arange(_MEMBERS) * len(rows[0]) + history - 1) * model.interval,
+        epoch=(members * length + history - 1) * model.interval,
     )
-    batch, driven = ensemble.batch(np.arange(_MEMBERS)), model.driven_by(np.concatenate(rows))
+    batch, driven = ensemble.batch(members), model.driven_by(np.concatenate(rows))
     firsts = range(0, steps, _STEPS_IN_A_ROUND)
     for first, share in zip(
         firsts, np.geomspace(_FIRST_SHARE, _LAST_SHARE, len(firsts)), strict=True
@@ -61,4 +65,5 @@ def _nothing(*_: object) -> None:
 def _excess(model: Local, batch: Batch, step: np.ndarray) -> Array:
     assert model.balance is not None
     features = model.features(batch.parameters, batch.epochs + step * model.interval)
-    return model.balance.excess(model.geometry.basis, batch.states[:, -1], features)
+    now = model.departures(batch.states[:, -1], features)
+    return model.balance.excess(model.geometry.basis, now, features)

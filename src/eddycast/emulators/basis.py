@@ -2,7 +2,7 @@
 
 They have the shape (variable, part, mode). With any ring, the parts are real and imaginary, so
 that whitening and shifting are each a multiplication. A mode is a place on the other axes and,
-varying faster, a wave.
+varying faster, a wave. A grid with no rings may have `Cosines` in place of its values.
 """
 
 import math
@@ -16,6 +16,12 @@ from jaxtyping import Array, Float
 
 from eddycast.data.layout import Layout
 from eddycast.data.rings import ring_axes
+from eddycast.emulators.cosines import Cosines
+from eddycast.errors import EddycastError
+
+
+def has_cosines(layout: Layout) -> bool:
+    return not ring_axes(layout) and bool(Cosines.of(layout).axes)
 
 
 @dataclass(frozen=True)
@@ -23,10 +29,17 @@ class Basis:
     grid: tuple[int, ...]
     """Data with no grid has one point."""
     rings: tuple[int, ...]
+    cosines: Cosines | None = None
 
     @classmethod
-    def of(cls, layout: Layout) -> Self:
-        return cls(layout.shape[1:] or (1,), ring_axes(layout))
+    def of(cls, layout: Layout, cosines: bool = False) -> Self:
+        if cosines and not has_cosines(layout):
+            raise EddycastError(
+                "cosines needs a grid with no shifts, and an axis of 8 to 2,048 points; "
+                "leave it at 0"
+            )
+        scales = Cosines.of(layout) if cosines else None
+        return cls(layout.shape[1:] or (1,), ring_axes(layout), scales)
 
     @property
     def order(self) -> tuple[int, ...]:
@@ -58,7 +71,7 @@ class Basis:
     def analyse(self, fields: Any, xp: Any = jnp) -> Any:
         """From (..., point)."""
         if not self.rings:
-            return fields[..., None, :]
+            return (self.cosines.analyse(fields, xp) if self.cosines else fields)[..., None, :]
         grids = fields.reshape(-1, *self.grid).transpose(0, *(1 + axis for axis in self.order))
         spectrum = xp.fft.rfftn(grids, axes=self.ring_axes, norm="ortho")
         return self.as_parts(spectrum.reshape(*fields.shape[:-1], self.modes), xp)
@@ -66,7 +79,7 @@ class Basis:
     def synthesise(self, coefficients: Any, xp: Any = jnp) -> Any:
         spectrum = self.as_numbers(coefficients, xp)
         if not self.rings:
-            return spectrum
+            return self.cosines.synthesise(spectrum, xp) if self.cosines else spectrum
         sizes = [self.grid[axis] for axis in self.rings]
         grids = xp.fft.irfftn(spectrum.reshape(-1, *self.shape), sizes, self.ring_axes, "ortho")
         grids = grids.transpose(0, *(1 + int(axis) for axis in np.argsort(self.order)))

@@ -8,7 +8,7 @@ from eddycast.data.layout import Layout
 from eddycast.data.rings import is_ring, ring_axes
 from eddycast.data.trajectories import Trajectories
 from eddycast.emulators.autoregression import patterns_for
-from eddycast.emulators.basis import Basis
+from eddycast.emulators.basis import Basis, has_cosines
 from eddycast.emulators.calibration import consecutive_pairs, power
 from eddycast.emulators.drivers import Drivers
 from eddycast.emulators.geometry import dividing
@@ -31,7 +31,9 @@ def local_defaults(data: Trajectories, drivers: Drivers) -> dict[str, float]:
     settings: dict[str, float] = {}
     # A regression on many patterns hides from the network what is local, but a few hold a season.
     patterns = patterns_for(data)
-    if drivers.count or not (is_ring(layout) or (patterns and layout.grid)):
+    if patterns and has_cosines(layout):
+        settings |= {"cosines": 1, "balance": _BALANCING_STEPS}
+    elif drivers.count or not (is_ring(layout) or (patterns and layout.grid)):
         fewer = min(patterns, _PATTERNS_ON_A_GRID) if layout.grid else patterns
         settings |= {"autoregression": 1, "patterns": fewer}
     if len(ring_axes(layout)) > 1:
@@ -40,9 +42,9 @@ def local_defaults(data: Trajectories, drivers: Drivers) -> dict[str, float]:
         # A loss over several steps makes more of few samples, and holds a cycle to its shape.
         typical = np.median([len(segment) for segment in data.segments])
         rollout = int(np.clip(typical // _STEPS_PER_LEAD, 1, _LONGEST_ROLLOUT))
-        if _persistence(data) < _PERSISTENT:  # later steps would add only noise to the loss
-            rollout = 1
         settings |= {"rollout": rollout, "batch": 32, "depth": 2, "held_out": 0.15, "replicas": 1}
+        if _persistence(data) < _PERSISTENT:  # later steps would add only noise to either score
+            settings |= {"rollout": 1, "leads": 1}
     elif _smoothness(data) > _SMOOTH:
         # There is little noise to average over, so many small updates beat few large ones.
         # An autoregression would extrapolate the network's own errors.

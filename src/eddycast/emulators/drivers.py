@@ -92,6 +92,13 @@ class Drivers:
                 rows[:, column] = 2 * (series[name] - least) / (most - least) - 1
         return rows
 
+    def continued(self, rows: np.ndarray, length: int) -> Float[np.ndarray, "time 1+forcing"]:
+        """So many rows, with no jump: the season goes on, and the forcings go back and forth."""
+        longer = np.pad(rows, ((0, max(length - len(rows), 0)), (0, 0)), "reflect")[:length]
+        if self.year:
+            longer[:, 0] = (rows[0, 0] + np.arange(length) / self.year) % 1
+        return longer
+
     def require_units(self, units: Mapping[str, str], name: str) -> None:
         require_units(dict(self.units), units, "the model", name)
 

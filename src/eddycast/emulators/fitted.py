@@ -18,6 +18,7 @@ from eddycast.data.layout import Layout
 from eddycast.data.tensors import write_tensors
 from eddycast.data.trajectories import Trajectories
 from eddycast.dynamics.interface import Tiling
+from eddycast.emulators.basis import Basis
 from eddycast.emulators.conditioning import Conditioning
 from eddycast.emulators.drivers import Drivers, Timetable
 from eddycast.emulators.interface import Emulator
@@ -44,6 +45,10 @@ class Blueprint:
 
     def count(self, name: str) -> int:
         return int(self.settings[name])
+
+    @property
+    def basis(self) -> Basis:
+        return Basis.of(self.layout, bool(self.settings.get("cosines")))
 
 
 def require_emulable(layout: Layout, name: str = "an emulator", most: int = _MOST_VALUES) -> None:
@@ -101,7 +106,8 @@ class Fitted(Emulator):
     @property
     def origin(self) -> Float[np.ndarray, "variable *grid"]:
         offset, masked = self.scaling.offset, self.scaling.masked
-        origin = offset if masked is None else np.where(masked, np.nan, offset)
+        xp = jnp if isinstance(masked, jax.Array) else np  # a filter traces it
+        origin = offset if masked is None else xp.where(masked, np.nan, offset)
         return origin.reshape(self.layout.shape)
 
     @property

@@ -101,7 +101,8 @@ class Geometry:
         self, channels: Float[Array, "channel variable part mode"], pose: Pose | None
     ) -> Float[Array, "patch feature"]:
         basis = self.basis
-        fields = basis.as_numbers(channels).reshape(*channels.shape[:2], *basis.shape)
+        fields = basis.as_numbers(channels) if self.rings else basis.synthesise(channels)
+        fields = fields.reshape(*channels.shape[:2], *basis.shape)
         if pose is not None:
             for axis in basis.ring_axes:
                 fields = self._resized(fields, axis, self._seen_count(axis))
@@ -123,13 +124,12 @@ class Geometry:
         order = count, *(n for axis in range(count) for n in (axis, count + 1 + axis))
         fields = split.transpose(order).reshape(-1, *(side.inner for side in self.sides))
         fields = fields[(slice(None), *(slice(side.points) for side in self.lines))]
-        if pose is not None:
-            fields = jnp.fft.rfftn(fields, axes=basis.ring_axes, norm="ortho")
-            fields = fields[..., : self._seen_count(-1)]
-            fields = self._mirrored((fields * spread_over(pose.phases.conj(), fields))[None], pose)[
-                0
-            ]
-        parts = jnp.stack([fields.real, fields.imag][: basis.parts], axis=1)
+        if pose is None:
+            return basis.analyse(fields.reshape(len(fields), -1))
+        fields = jnp.fft.rfftn(fields, axes=basis.ring_axes, norm="ortho")
+        fields = fields[..., : self._seen_count(-1)]
+        fields = self._mirrored((fields * spread_over(pose.phases.conj(), fields))[None], pose)[0]
+        parts = jnp.stack([fields.real, fields.imag], axis=1)
         for axis in basis.ring_axes:
             parts = self._resized(parts, axis, basis.shape[axis])
         return parts.reshape(*parts.shape[:2], -1)
@@ -189,7 +189,7 @@ class Geometry:
 
 def geometry_of(blueprint: Blueprint) -> Geometry:
     layout, patch = blueprint.layout, blueprint.count("patch")
-    basis = Basis.of(layout)
+    basis = blueprint.basis
     wraps = [axis.period is not None for axis in layout.grid] or [False]
     if len(basis.grid) == 1:
         side = Side(basis.grid[0], blueprint.count("patches"), patch, wraps[0])

@@ -15,6 +15,7 @@ from eddycast.data.rings import is_ring, ring_axes
 from eddycast.data.trajectories import VALUES_IN_MEMORY, Trajectories
 from eddycast.emulators.balancing import balanced
 from eddycast.emulators.conditioning import Conditioning
+from eddycast.emulators.drift import Drift
 from eddycast.emulators.drivers import Drivers
 from eddycast.emulators.examples import Pools, Split, batch_loss, split
 from eddycast.emulators.fitted import Blueprint, Fitted
@@ -92,9 +93,11 @@ def learn_network(
         model = fresh_network(architecture, blueprint, used, parts.training, seed)
     else:
         model = continued_network(source, settings, used, parts.training, seed)
-    validation = Validation(model, parts.held_out, used, seed, int(settings["climate_steps"]))
+    steps = int(settings["climate_steps"])
+    validation = Validation(model, parts.held_out, used, seed, steps, int(settings["leads"]))
     plain = {"history": model.history}
-    linear_scores = validation(_linear_twin(parts, plain, model))
+    twin = _linear_twin(parts, plain, model)
+    linear_scores = validation(twin)
     checked = {}
 
     def judge(network: Network) -> dict[str, float]:
@@ -112,10 +115,15 @@ def learn_network(
     result = optimise(problem, budget, seed, folder)
     best, trained = dict(result.log.best), model.with_weights(result.weights)
     if isinstance(trained, Local) and trained.balance is not None:
-        trained = balanced(trained, _sample(parts.training, model.history), seed)
+        trained = balanced(trained, parts.training, seed)
         best |= judge(trained)
     scores = checked.get(best["score"]) or validation(trained)  # its check may precede a resume
-    standing = Standing(validation, parts.held_out.snapshots, linear_scores, scores)
+    drifts = None
+    if not is_ring(data.layout):
+        drift = Drift(validation, used, steps)
+        drifts = drift(trained), drift(twin)
+    held_out, one_lead = parts.held_out.snapshots, settings["leads"] == 1
+    standing = Standing(validation, held_out, linear_scores, scores, drifts, one_lead)
     if or_linear and not standing.network_wins:
         linear = fit_linear(data, plain, drivers)
         return linear, _linear_record(linear, parts, standing)
@@ -182,7 +190,7 @@ def fresh_network(
     sample = _sample(training, blueprint.count("history"))
     runs = _runs(sample, scaling)
     blank = architecture.blank(architecture.settled(blueprint, runs), np.random.default_rng(seed))
-    return replace(blank, scaling=scaling).calibrated(sample, runs)
+    return replace(blank, scaling=scaling).centred(training).calibrated(sample, runs)
 
 
 def _sample(training: Trajectories, history: int) -> Trajectories:
@@ -213,7 +221,8 @@ def continued_network(
     source.scaling.require_constants(data)
     scaling = source.scaling.ready_for(data)
     model = replace(source, blueprint=blueprint, scaling=scaling, record="{}")
-    return model.widened(_runs(_sample(training, source.history), scaling))
+    sample = _sample(training, source.history)
+    return model.widened(sample, _runs(sample, scaling))
 
 
 def _require_same_symmetry(ours: Layout, theirs: Layout) -> None:

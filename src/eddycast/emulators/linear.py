@@ -18,7 +18,6 @@ from eddycast.dynamics.interface import Parameters
 from eddycast.emulators.autoregression import (
     PATTERNS,
     Autoregression,
-    Patterns,
     fit_autoregressions,
     patterns_for,
 )
@@ -26,6 +25,7 @@ from eddycast.emulators.basis import Basis
 from eddycast.emulators.conditioning import Conditioning
 from eddycast.emulators.drivers import Drivers
 from eddycast.emulators.fitted import LONGEST_HISTORY, Blueprint, Fitted
+from eddycast.emulators.patterns import Patterns
 from eddycast.emulators.regression import anchor_weights, choose_anchors
 from eddycast.emulators.scaling import Scaling
 from eddycast.errors import EddycastError

@@ -8,7 +8,7 @@ For some data a stable autoregression takes the place of the first term, and sha
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -26,6 +26,7 @@ from eddycast.emulators.autoregression import (
 )
 from eddycast.emulators.balance import Balance, idle_balance
 from eddycast.emulators.calibration import LARGEST_KEEP, Calibration, power
+from eddycast.emulators.centre import driven_means, mean_at
 from eddycast.emulators.defaults import LONGEST_PATCH, local_defaults, patches_for
 from eddycast.emulators.drivers import Drivers
 from eddycast.emulators.fitted import Blueprint
@@ -49,6 +50,8 @@ class Weights(eqx.Module):
     mixer: Mixer
     modes: Float[Array, "3 code variable*mode"]
     """Adjusts each mode's keep, output and noise to the parameters."""
+    places: Float[Array, "2 variable 1 mode"] | None = None
+    """With cosines, adjusts the keep and the noise from place to place."""
 
 
 class Local(Network):
@@ -66,6 +69,7 @@ class Local(Network):
         "gated": Setting(0, "1 for blocks that multiply their features", 0, 1, whole=True),
         "autoregression": Setting(0, "1 to correct a linear model's step", 0, 1, whole=True),
         "patterns": PATTERNS,
+        "cosines": Setting(0, "1 to treat a grid with no rings scale by scale", 0, 1, whole=True),
         "balance": Setting(0, "Steps of the run that balances the scales", 0, 1e5, whole=True),
     } | shared_settings(
         batch=128,
@@ -87,6 +91,7 @@ class Local(Network):
         "gated",
         "autoregression",
         "patterns",
+        "cosines",
     )
     fine_tuning_rate: ClassVar[float] = 2e-3
 
@@ -94,6 +99,8 @@ class Local(Network):
     weights: Weights
     base: Autoregression | None
     balance: Balance | None
+    centre: Float[Array, "1+driver history+1 variable 1 mode"] | None
+    """With cosines and drivers, all else acts on departures from these `driven_means`."""
 
     @classmethod
     def suited_to(cls, data: Trajectories, drivers: Drivers) -> dict[str, float]:
@@ -134,7 +141,9 @@ class Local(Network):
             code_bias=random_matrix(random, 1, CODE, gain=0.7)[0],
             mixer=mixer,
             modes=filled(0, 3, CODE, variables * modes),
+            places=filled(0, 2, variables, 1, modes) if count("cosines") else None,
         )
+        drivers = count("cosines") and blueprint.conditioning.drivers.count
         return cls(
             blueprint,
             Scaling.identity(blueprint.layout),
@@ -142,10 +151,33 @@ class Local(Network):
             weights=weights,
             base=Autoregression.blank(blueprint) if regressed else None,
             balance=idle_balance(blueprint),
+            centre=filled(0, 1 + drivers, count("history") + 1, variables, 1, modes)
+            if drivers
+            else None,
         )
+
+    def centred(self, data: Trajectories) -> Self:
+        if self.centre is None:
+            return self
+        return replace(self, centre=self.geometry.basis.analyse(driven_means(data, self), np))
+
+    def departures(self, latest: Any, features: Any, xp: Any = jnp) -> Any:
+        """Of the last snapshots that steps with these features see, from their driven mean."""
+        if self.centre is None:
+            return latest
+        drivers = features[:, -self.drivers.count :]
+        return latest - mean_at(xp.asarray(self.centre)[:, -2], drivers, xp)
+
+    def _departing(self, sample: Trajectories, runs: Runs) -> Runs:
+        if self.centre is None:
+            return runs
+        means = self.geometry.basis.synthesise(np.asarray(self.centre)[:, -1], np)
+        drivers = map(self.blueprint.conditioning.driving, sample.segments)
+        return [run[1:] - mean_at(means, each) for run, each in zip(runs, drivers, strict=True)]
 
     def calibrated(self, sample: Trajectories, runs: Runs) -> Self:
         blueprint, geometry = self.blueprint, self.geometry
+        runs = self._departing(sample, runs)
         calibration = Calibration.of(runs, geometry, blueprint.settings["damping"])
         if self.base is None:
             return replace(self, calibration=calibration)
@@ -160,8 +192,8 @@ class Local(Network):
         calibration = calibration.around(errors, geometry)
         return replace(self, calibration=calibration, base=jax.device_put(base))
 
-    def widened(self, runs: Runs) -> Self:
-        calibration = self.calibration.enclosing(runs, self.geometry)
+    def widened(self, sample: Trajectories, runs: Runs) -> Self:
+        calibration = self.calibration.enclosing(self._departing(sample, runs), self.geometry)
         return replace(self, calibration=calibration, balance=idle_balance(self.blueprint))
 
     def seeded_by(self, source: Self) -> Self:
@@ -214,6 +246,11 @@ class Local(Network):
         noise, white = jnp.split(normals_from(words[..., 1:], inner + outer), [inner], axis=-1)
         code = jnp.tanh(features @ weights.parameter_rows + weights.code_bias[None])[:, None]
 
+        whole, drivers = states, features[:, len(self.blueprint.conditioning.inputs) :]
+        if self.centre is not None:
+            centres, centre = jnp.split(mean_at(self.centre, drivers, jnp), [self.history], axis=1)
+            states = states - centres
+
         poses = jax.vmap(geometry.pose)(words[:, 0, 0])
         patches = jax.vmap(self._seen, out_axes=1)(states, poses)
         noise = noise.reshape(starts, members, geometry.patches, -1)
@@ -235,18 +272,35 @@ class Local(Network):
             kept = LARGEST_KEEP * jnp.tanh(fixed.keep[None, None] + keep) * now
             shock = (fixed.noise_spread * basis.white_spread)[None, None] * white
         else:
-            drivers = features[:, len(self.blueprint.conditioning.inputs) :]
-            kept = self.base.mean(basis, states, drivers)[:, None]
+            kept = self.base.mean(basis, whole, drivers)[:, None]
+            kept -= 0 if self.centre is None else centre
             kept += unit * trust * keep * fixed.state_gain[None, None] * now
             white = white.reshape(-1, *push.shape[2:]) * basis.white_spread[None]
             shock = self.base.shock(basis, self.history, white).reshape(push.shape)
             spread *= trust  # far from the data, only the autoregression is left
-        after = kept + unit * (1 + output) * trust * push + jnp.exp(spread) * shock
+        shock = jnp.exp(spread) * shock
+        if weights.places is not None:
+            shock = self._placed(weights.places, now, shock, trust[..., 0])
+        after = kept + unit * (1 + output) * trust * push + shock
         if self.balance is not None:
             # Beyond the data it only damps, and so the model stays bounded.
             change = self.balance.change(basis, now[:, 0], features)[:, None]
             after *= 1 + jnp.minimum(change, trust * change)
+        if self.centre is not None:
+            after += centre
+        if basis.cosines:  # masked and constant points stay at zero
+            after = basis.analyse(basis.synthesise(after) * (self.scaling.scale > 0)[None, None])
         return basis.made_real(after)
+
+    def _placed(self, places: Array, now: Array, shock: Array, trust: Array) -> Array:
+        """The noise at each place's own strength, plus what that place keeps beyond its scales."""
+        basis = self.geometry.basis
+        assert basis.cosines is not None
+        # A rough map would turn large scales into small ones, so its fine detail learns slowly.
+        gains = basis.modes**0.5 / (4 + basis.cosines.radii**2)
+        keep, spread = basis.synthesise(places * gains.astype(np.float32)[None, None, None])
+        kept = trust * jnp.tanh(keep)[None, None] * basis.synthesise(now)
+        return basis.analyse(kept + jnp.exp(spread)[None, None] * basis.synthesise(shock))
 
     def _seen(self, state: Array, pose: Pose | None) -> Float[Array, "patch feature"]:
         """The last snapshot, plain and whitened, and the whitened increments before it."""

@@ -14,6 +14,7 @@ from eddycast.data.trajectories import Trajectories
 from eddycast.dynamics.interface import Parameters
 from eddycast.emulators.fitted import LONGEST_HISTORY, Blueprint, Fitted
 from eddycast.emulators.layers import random_words
+from eddycast.emulators.validation import LEADS
 from eddycast.errors import EddycastError
 from eddycast.systems.interface import Setting
 from eddycast.training.schedule import Schedule
@@ -39,6 +40,7 @@ def shared_settings(**defaults: float) -> dict[str, Setting]:
         "averaging": Setting(0, "Share of past updates that the weights average over", 0, 1),
         "held_out": Setting(0.1, "Share of the data kept for choosing a checkpoint", 0.001, 0.5),
         "checks": Setting(8, "Validations in a training", 1, 1000, whole=True),
+        "leads": Setting(LEADS, "Steps ahead that a check scores", 1, 1000, whole=True),
         "climate_steps": Setting(1000, "Length of a check's long rollouts", 2, 1e5, whole=True),
         "climate_weight": Setting(0.25, "Weight of their Hellinger distance in a check", 0, 100),
     }
@@ -63,6 +65,10 @@ class Network(Fitted):
     def settled(cls, blueprint: Blueprint, runs: Runs) -> Blueprint:
         """The blueprint with the settings that were left to the data filled in."""
         return blueprint
+
+    def centred(self, data: Trajectories) -> Self:
+        """The model with any statistics that need all of the training data."""
+        return self
 
     @abstractmethod
     def calibrated(self, sample: Trajectories, runs: Runs) -> Self:
@@ -91,8 +97,8 @@ class Network(Fitted):
     @abstractmethod
     def schedule(self) -> Schedule: ...
 
-    def widened(self, runs: Runs) -> Self:
-        """The trained model, made ready to go on with these runs."""
+    def widened(self, sample: Trajectories, runs: Runs) -> Self:
+        """The trained model, made ready to go on with this sample, which `runs` hold too."""
         return self
 
     def seeded_by(self, source: Self) -> Self:

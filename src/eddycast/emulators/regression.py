@@ -6,6 +6,7 @@ from jaxtyping import Float, Inexact, Int
 _RIDGES = np.logspace(-9, 1, 21)
 _LARGEST_ROOT = 1 - 1e-4
 _POWER_ROUNDS = 3
+_LEAST_VARIANCE = 1e-4
 
 
 def choose_anchors(
@@ -55,18 +56,36 @@ def regress(
     """
     mean = moments[:, -1:, :-1] / samples
     covariance = moments[:, :-1, :-1] / samples - _adjoint(mean) @ mean
+    size = history * rows
+    # No ridge holds the drivers back. If one did, the model would take a season for a free
+    # oscillation of its own, which long runs lose or magnify.
+    own, given = np.s_[: rows + size], np.s_[rows + size :]
+    driven = driven_slopes(covariance[:, given, given], covariance[:, given, own])
+    covariance = covariance[:, own, own] - covariance[:, own, given] @ driven
     past, cross = covariance[:, rows:, rows:], covariance[:, rows:, :rows]
-    future, size = covariance[:, :rows, :rows], history * rows
+    future, left = covariance[:, :rows, :rows], max(samples - driven.shape[1], 1)
 
-    slopes, freedom = _ridge(past, cross, future, samples)
-    slopes[:, :size] = _stabilised(slopes[:, :size], rows)
+    slopes, freedom = _ridge(past, cross, future, left)
+    slopes = _stabilised(slopes, rows)
     explained = _adjoint(cross) @ slopes
     residual = future - explained - _adjoint(explained) + _adjoint(slopes) @ past @ slopes
     variances, directions = np.linalg.eigh(residual)
-    variances = np.maximum(variances, 0) * (samples / np.maximum(samples - freedom, 1))[:, None]
+    variances = np.maximum(variances, 0) * (samples / np.maximum(left - freedom, 1))[:, None]
     root = (directions * np.sqrt(variances)[:, None]) @ _adjoint(directions)
+    slopes = np.concatenate([slopes, driven[..., :rows] - driven[..., rows:] @ slopes], axis=1)
     constant = mean[..., :rows] - mean[..., rows:] @ slopes
     return np.concatenate([slopes[:, :size], root, slopes[:, size:], constant], 1).swapaxes(1, 2)
+
+
+def driven_slopes(
+    covariance: Inexact[np.ndarray, "*block driver driver"],
+    cross: Inexact[np.ndarray, "*block driver outcome"],
+) -> Inexact[np.ndarray, "*block driver outcome"]:
+    """A slow forcing is nearly the same at both ends of a step, and that difference is no guide."""
+    variances = np.diagonal(covariance, axis1=-2, axis2=-1).real
+    gains = ((variances > 1e-12) / np.sqrt(np.maximum(variances, 1e-12)))[..., None]
+    correlation = gains * covariance * _adjoint(gains)
+    return gains * (np.linalg.pinv(correlation, _LEAST_VARIANCE) @ (gains * cross))
 
 
 def _ridge(

@@ -12,6 +12,9 @@ _FEW_SNAPSHOTS = 200
 # The held-out snapshots also chose the network's check. On data that only a linear model fits, that
 # gave it a lead of up to 0.15 over the root of their number.
 _LUCK = 0.3
+# Scored at one lead alone the lead was up to 0.33, and it is greater with fewer variables.
+_LUCK_AT_ONE_LEAD, _ERRORS_AT_ONE_LEAD = 0.45, 2
+_TOLERATED_DRIFT, _CLEARLY_WORSE, _HELLINGER_LUCK = 1.6, 1.25, 0.03
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,9 @@ class Standing:
     held_out: int
     linear: Scores
     network: Scores | None = None
+    drifts: tuple[float, float] | None = None
+    """The `Drift` of the network and of the linear model. Without it, long runs do not decide."""
+    one_lead: bool = False
 
     @property
     def ratio(self) -> tuple[float, float]:
@@ -32,8 +38,24 @@ class Standing:
         return float(pairs[:, 0].sum() / pairs[:, 1].sum()), float(error)
 
     @property
+    def network_strays(self) -> bool:
+        """Whether its long runs are clearly worse than the linear model's."""
+        if self.network is None or self.drifts is None:
+            return False
+        ours, theirs = self.drifts
+        return ours > max(_TOLERATED_DRIFT, _CLEARLY_WORSE * theirs) or (
+            self.network.hellinger > _CLEARLY_WORSE * self.linear.hellinger + _HELLINGER_LUCK
+        )
+
+    @property
     def network_wins(self) -> bool:
-        return self.ratio[0] <= 1 - _LUCK / self.held_out**0.5
+        return self.ratio[0] <= 1 - self._luck and not self.network_strays
+
+    @property
+    def _luck(self) -> float:
+        if not self.one_lead:
+            return _LUCK / self.held_out**0.5
+        return max(_LUCK_AT_ONE_LEAD / self.held_out**0.5, _ERRORS_AT_ONE_LEAD * self.ratio[1])
 
     def record(self, network_kept: bool) -> dict[str, Any]:
         kept = self.network if self.network and network_kept else self.linear
@@ -62,6 +84,21 @@ class Standing:
         assert self.network is not None
         ratio, error = self.ratio
         figure = f"{ratio:.2f} ± {error:.2f} of the linear model's"
+        ours, theirs = self.network.hellinger, self.linear.hellinger
+        climate = (
+            f"long runs are {ours:.2f} from the data (Hellinger distance), and the linear model's "
+            f"are {theirs:.2f}"
+        )
+        if self.drifts:
+            climate += (
+                "; their variance at any scale is within a factor of {:.2f} of the data's, "
+                "against {:.2f}"
+            ).format(*self.drifts)
+        if not network_kept and self.network_strays:
+            return (
+                f"This is the linear model, because a network strayed: its {climate}. Its error "
+                f"was {figure}. Train for longer, or keep it with --architecture local."
+            )
         if not network_kept:
             return (
                 f"This is the linear model, because a network did not clearly beat it: its error "
@@ -69,11 +106,9 @@ class Standing:
                 "--architecture local keeps the network."
             )
         verdict = "no clear difference"
-        if abs(ratio - 1) > max(2 * error, 0.01, _LUCK / self.held_out**0.5):
+        if abs(ratio - 1) > max(2 * error, 0.01, self._luck):
             verdict = "the network is better" if ratio < 1 else "the network is worse"
-        ours, theirs = self.network.hellinger, self.linear.hellinger
-        doubt = ", so verify them before you trust them" * (ours > 1.1 * theirs)
-        return (
-            f"It is {figure}: {verdict}. Its long runs are {ours:.2f} from the data (Hellinger "
-            f"distance), and the linear model's are {theirs:.2f}{doubt}."
+        doubt = ", so verify them before you trust them" * (
+            ours > 1.1 * theirs or self.network_strays
         )
+        return f"It is {figure}: {verdict}. Its {climate}{doubt}."

@@ -1,6 +1,6 @@
 """The scores by which a model is chosen: held-out skill, and the climate of long rollouts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -8,14 +8,15 @@ from jaxtyping import Float
 
 from eddycast.data.trajectories import Segment, Trajectories
 from eddycast.dynamics.ensemble import Ensemble
-from eddycast.dynamics.stepping import advance
+from eddycast.dynamics.stepping import Batch, advance
 from eddycast.emulators.fitted import Fitted
 from eddycast.verification.climate import Bins, hellinger
 from eddycast.verification.scores import fair_crps
 
 Item = TypeVar("Item")
 
-_MEMBERS, _MOST_LEADS, _PARAMETER_GROUPS = 4, 10, 4
+LEADS = 10
+_MEMBERS, _PARAMETER_GROUPS = 4, 4
 _SMALL_SNAPSHOT, _VALUES_IN_A_CALL = 1024, 2**22
 
 
@@ -35,7 +36,13 @@ class Validation:
     """For any model of the same scale and history. Every call has the same starts and noise."""
 
     def __init__(
-        self, model: Fitted, held_out: Trajectories, whole: Trajectories, seed: int, steps: int
+        self,
+        model: Fitted,
+        held_out: Trajectories,
+        whole: Trajectories,
+        seed: int,
+        steps: int,
+        leads: int = LEADS,
     ) -> None:
         self.model, self.seed, history, size = model, seed, model.history, model.scaling.scale.size
         # Both kinds of rollout use one tile, so that they share a compilation.
@@ -45,7 +52,7 @@ class Validation:
             self.steps = span = min(steps, max(2**20 // size, 10))
 
         lengths = [len(segment) - history for segment in held_out.segments]
-        self.leads = min(_MOST_LEADS, int(np.median(lengths)), max(2**21 // size, 2))
+        self.leads = min(leads, int(np.median(lengths)), max(2**21 // size, 2))
         counts = np.maximum(np.array(lengths) - self.leads + 1, 0)
         ends, per_tile = counts.cumsum(), self.tile // _MEMBERS
         count = per_tile * -(-min(most_starts, ends[-1]) // per_tile)
@@ -76,29 +83,30 @@ class Validation:
         self.usual = np.reshape(usual, (-1, *model.scaling.scale.shape))
         self.long_windows = np.stack([each.part(0, history).values for each in pieces])
         self.starts, self.pieces = starts, pieces
+        self.rows = max(len(starts) * (history + self.leads), self.tile * (history + steps))
 
     def __call__(self, model: Fitted) -> Scores:
-        history = model.history
-        # A long rollout that outlasts its piece of the data goes through its drivers again.
-        rows = [model.blueprint.conditioning.rows(each) for each in (*self.starts, *self.pieces)]
-        for index in range(len(self.starts), len(rows)):
-            rows[index] = np.resize(rows[index], (history + self.steps, rows[0].shape[1]))
-        firsts = np.cumsum([0, *map(len, rows)])[:-1] + history - 1
-        model = model.driven_by(np.concatenate(rows))
-        short, long = np.split(firsts, [len(self.starts)])
-
-        members = self._rollouts(model, self.starts, self.windows, short, self.members, self.leads)
+        tiles = self._rollouts(model, self.starts, self.windows, self.members, self.leads)
+        members = np.concatenate([np.concatenate([*calls], axis=1) for calls in tiles])
         members = members.reshape(-1, self.members, *self.truth.shape[1:])
         variance = members.var(axis=1, ddof=1) * (1 + 1 / self.members) + 0 * self.truth
         error = np.square(members.mean(axis=1) - self.truth)
         spread = np.sqrt(_known_mean(variance, None) / max(_known_mean(error, None), 1e-30))
 
-        runs = self._rollouts(model, self.pieces, self.long_windows, long, 1, self.steps)
+        runs = np.concatenate([fields for fields, _ in self.long_runs(model, self.steps)], axis=1)
         runs = runs.reshape(self.tile, -1, *model.layout.shape)
         distances = [
             hellinger(truth, _counts(bins, runs[group])) for group, bins, truth in self.climates
         ]
         return Scores(self._errors(members), float(spread), float(np.mean(distances)))
+
+    def long_runs(self, model: Fitted, steps: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Stretch by stretch: (member, step, variable, point), and those steps' drivers."""
+        rows = self._timetable(model, self.pieces, steps)[:, model.history - 1 :]
+        drivers = np.stack([model.drivers.features(each[:-1], each[1:], np) for each in rows])
+        for fields in next(self._rollouts(model, self.pieces, self.long_windows, 1, steps)):
+            driving, drivers = np.split(drivers, [fields.shape[1]], axis=1)
+            yield fields, driving
 
     def climatology(self) -> Float[np.ndarray, " start"]:
         """The errors of ensembles of snapshots that are drawn from the data at random."""
@@ -130,40 +138,44 @@ class Validation:
         scaling = self.model.scaling
         return scaling.filled(scaling.normalise(piece.values, 1)).reshape(piece.stored.shape)
 
+    def _timetable(
+        self, model: Fitted, starts: list[Segment], steps: int
+    ) -> Float[np.ndarray, "start time column"]:
+        rows = map(model.blueprint.conditioning.rows, starts)
+        return np.stack([model.drivers.continued(each, model.history + steps) for each in rows])
+
     def _rollouts(
-        self,
-        model: Fitted,
-        starts: list[Segment],
-        windows: np.ndarray,
-        firsts: np.ndarray,
-        members: int,
-        steps: int,
-    ) -> Float[np.ndarray, "member step variable point"]:
-        """From the first snapshots of each window, which end at these rows of the timetable."""
+        self, model: Fitted, starts: list[Segment], windows: np.ndarray, members: int, steps: int
+    ) -> Iterator[Iterator[Float[np.ndarray, "member step variable point"]]]:
+        """From the first snapshots of each window: tile by tile, and then stretch by stretch."""
         each = np.arange(len(starts)).repeat(members)
         parameters = {
             p.name: np.array([start.parameters[p.name] for start in starts])[each]
             for p in model.blueprint.conditioning.inputs
         }
+        rows = self._timetable(model, starts, steps)
+        # Timetables of one length share a compilation.
+        model = model.driven_by(np.resize(rows, (self.rows, rows.shape[2])))
         ensemble = Ensemble(
             model,
             lambda tile: model.states_from(windows[each[tile], : model.history]),
             parameters,
             np.arange(len(each)),
             self.seed,
-            epoch=firsts[each] * model.interval,
+            epoch=(each * rows.shape[1] + model.history - 1) * model.interval,
         )
         scale = model.scaling.scale
+        unit = np.where(scale > 0, scale, 1).astype(np.float32)
         per_call = int(np.clip(_VALUES_IN_A_CALL // (self.tile * scale.size), 1, 100))
-        seen = np.empty((len(each), steps, *scale.shape), np.float32)
-        for tile in np.arange(len(each)).reshape(-1, self.tile):
-            batch = ensemble.batch(tile)
+
+        def stretches(batch: Batch) -> Iterator[np.ndarray]:
             for first in range(0, steps, per_call):
                 count = min(per_call, steps - first)
                 batch, outputs = advance(model, batch, first, count, per_call)
-                seen[tile, first : first + count] = outputs.seen.reshape(-1, count, *scale.shape)
-        seen /= np.where(scale > 0, scale, 1).astype(np.float32)
-        return seen
+                yield np.reshape(outputs.seen, (-1, count, *scale.shape)) / unit
+
+        for tile in np.arange(len(each)).reshape(-1, self.tile):
+            yield stretches(ensemble.batch(tile))
 
 
 def _known_mean(values: np.ndarray, axes: tuple[int, ...] | None) -> np.ndarray:
