@@ -6,26 +6,29 @@ import os
 import warnings
 import zlib
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from eddycast.api.timetables import driven_through
 from eddycast.assimilation import diagnostics
-from eddycast.assimilation.alignment import align, values_at
+from eddycast.assimilation.alignment import align, off_the_mask, values_at
 from eddycast.assimilation.ensemble import InflatedMethod
+from eddycast.assimilation.findings import findings, noise_summary
 from eddycast.assimilation.methods import Tuning, choose_method
 from eddycast.assimilation.model import Initial, StateSpaceModel
 from eddycast.assimilation.model_file import ModelFile
 from eddycast.assimilation.observations import Observations
-from eddycast.assimilation.posterior import Method, Posterior
+from eddycast.assimilation.posterior import Method
 from eddycast.assimilation.problem import Problem
-from eddycast.assimilation.results import KIND, FinalEnsemble, as_dataset, describe_state
+from eddycast.assimilation.results import KIND, FinalEnsemble, as_dataset, describe_state, renamed
 from eddycast.assimilation.sources import Learned, ModelSource, open_model
-from eddycast.data.atomic import PathLike, require_writable
-from eddycast.data.netcdf import Source, provenance, require_apart, write_dataset
+from eddycast.data.atomic import PathLike
+from eddycast.data.netcdf import Source, name_of, provenance, require_apart, write_dataset
 from eddycast.data.observations import ObservationSource, Record, read_record
+from eddycast.data.workspace import claimed
 from eddycast.dynamics.keys import resolve_seed
 from eddycast.emulators.interface import Emulator
 from eddycast.errors import EddycastError, EddycastWarning
@@ -51,6 +54,7 @@ def assimilate(
     withhold: float = 0.0,
     truth: ObservationSource | None = None,
     start: Source | None = None,
+    forcings: Source | None = None,
     variables: Sequence[str] = (),
     period: str | None = None,
     seed: int | None = None,
@@ -72,90 +76,104 @@ def assimilate(
         withhold: Also run without this share of the observations, and score them.
         truth: True states to score against.
         start: An earlier result, whose final ensemble replaces the prior.
+        forcings: Those of an emulator at every step, if the observations do not hold them.
         variables, period: The part of the observations to use.
     """
-    inputs = (observations, model, truth, start)
+    inputs = (observations, model, truth, start, forcings)
     require_apart(
         out, [each for each in inputs if isinstance(each, str | os.PathLike | xr.Dataset)]
     )
-    out = None if out is None else require_writable(out, overwrite)
     if not 0 <= withhold < 1:
         raise EddycastError(f"withhold is {withhold}; give a share from 0 to 1, such as 0.1")
     tuning = Tuning(members, inflation, radius, lag, rotate, outlier_threshold or None)
     noises = _noises(estimate)
-    seed, record = resolve_seed(seed), read_record(observations, variables, period)
-    source = open_model(model, system=system, emission=emission)
-    whole = _whole_model(source, system, emission, with_prior=start is None)
-    earlier = None if start is None else FinalEnsemble.read(start, whole.transition)
-    clock = whole.transition.layout.time_attributes if earlier is None else earlier.time.attrs
-    record = record.on_clock(clock)
-    since = None if earlier is None else earlier.time_in(record)
-    aligned = align(record, whole.transition.layout, whole.emission, since)
-    starts = None if earlier is None else earlier.vectors(whole.transition, len(aligned.values))
-
-    if method == "network":
-        name, chosen = method, _network(source, bool(noises or earlier))
-    else:
-        name, chosen, tuning = choose_method(method, whole, aligned, tuning)
-    # Runs that go on from each other with one seed must not repeat their noise.
-    stream = seed if since is None else seed ^ zlib.crc32(repr(since).encode())
-    problem = Problem(chosen, whole, aligned, stream, starts)
-    if np.isnan(problem.error_variances()).any():
-        raise EddycastError(
-            f"the noise of {record.name} is not known; give noise_variance under [emission], or "
-            "an error for every value"
+    with nullcontext() if out is None else claimed(out, overwrite) as path:
+        seed, record = resolve_seed(seed), read_record(observations, variables, period)
+        source = open_model(model, system=system, emission=emission)
+        whole = _stated_model(source, system, emission)
+        if isinstance(emulator := whole.transition.dynamics, Emulator):
+            record = record.without(emulator.drivers.names)
+        earlier = None if start is None else FinalEnsemble.read(start, whole.transition)
+        clock = whole.transition.layout.time_attributes if earlier is None else earlier.time.attrs
+        record = record.on_clock(clock)
+        since = None if earlier is None else earlier.time_in(record)
+        aligned = align(record, whole.transition.layout, whole.emission, since)
+        aligned, notes = off_the_mask(aligned, whole)
+        transition, counted, extrapolations = driven_through(
+            whole.transition, aligned, record, observations, forcings
         )
-    rows = slice(int(earlier is not None), None)  # the start's own row is not news
-    truths = _truths(truth, whole, aligned[:, rows], record, isinstance(source, Learned))
+        if isinstance(source, ModelFile) and earlier is None:
+            whole = replace(whole, initial=source.initial(transition))
+        starts = None if earlier is None else earlier.vectors(whole.transition, len(aligned.values))
 
-    # A method that was named and does not adapt gets the model exactly as stated.
-    adapts = method is None or (isinstance(chosen, InflatedMethod) and inflation is None)
-    problem, factors, solved = problem.solve_fitting(noises if adapts else noises or ())
-    posterior, shown = solved.rows(rows), aligned[:, rows]
-    diagnostics.require_finite(posterior, shown)
-    result = as_dataset(posterior, whole, shown, record, truths.get("truth"))
-    summary, notes = _findings(result, posterior, shown)
-    summary = {"method": name} | summary
-    if factors:
-        summary["noise"] = _noise_summary(problem, factors)
-    if factors and noises is None:
-        scaled = " and ".join(f"{key} by {factor:.3g}" for key, factor in factors.items())
-        notes.append(
-            f"the observations contradict the stated noise, so this run multiplies {scaled}; "
-            "correct the model, or add --estimate none to keep it"
-        )
-    if withhold:
-        summary["withheld"] = problem.withheld_scores(withhold, solved)
-    if "truth" in truths:
-        moments = (result[each].to_numpy() for each in ("state_mean", "state_variance", "truth"))
-        summary["truth"] = diagnostics.gaussian_scores(*moments)
-    if "signal" in truths:
-        signal = np.asarray(posterior.estimate.signal)
-        summary["truth_signal"] = diagnostics.gaussian_scores(signal, None, truths["signal"])
+        if method == "network":
+            name, chosen = method, _network(source, bool(noises or earlier))
+        else:
+            name, chosen, tuning = choose_method(method, whole, aligned, tuning)
+        # Runs that go on from each other with one seed must not repeat their noise.
+        stream = seed if since is None else seed ^ zlib.crc32(repr(since).encode())
+        problem = Problem(chosen, replace(whole, transition=transition), counted, stream, starts)
+        if np.isnan(problem.error_variances()).any():
+            raise EddycastError(
+                f"the noise of {record.name} is not known; give noise_variance under [emission], "
+                "or an error for every value"
+            )
+        rows = slice(int(earlier is not None), None)  # the start's own row is not news
+        truths = _truths(truth, whole, aligned[:, rows], record, isinstance(source, Learned))
 
-    settings = {
-        "method": name,
-        **({} if name == "network" else vars(tuning)),
-        "observations": record.name,
-        "model": source.tables if isinstance(source, ModelFile) else _text(model),
-        "system": _text(system),
-        "emission": _text(emission),
-        "estimate": noises,
-        "noise_factors": factors,
-        "withhold": withhold,
-        "period": period,
-        "start": earlier and earlier.name,
-        "state": describe_state(whole.transition) | {"time": shown.times[0, -1]},
-        "variables": ["state_mean"],
-    }
-    result.attrs = provenance(KIND, plain(settings), seed) | {
-        "summary": json.dumps(plain(summary | {"seed": seed, "warnings": notes})),
-        "warnings": "\n".join(notes),
-    }
-    for note in notes:
-        warnings.warn(note, EddycastWarning, stacklevel=2)
-    if out is not None:
-        write_dataset(result, out)
+        # A method that was named and does not adapt gets the model exactly as stated.
+        adapts = method is None or (isinstance(chosen, InflatedMethod) and inflation is None)
+        problem, factors, solved = problem.solve_fitting(noises if adapts else noises or ())
+        posterior, shown = solved.rows(rows), aligned[:, rows]
+        diagnostics.require_finite(posterior, shown)
+        result = as_dataset(posterior, whole, shown, record, truths.get("truth"))
+        summary, doubts = findings(result, posterior, shown)
+        summary, notes = {"method": name} | summary, notes + doubts
+        if factors:
+            summary["noise"] = noise_summary(problem, factors)
+        if factors and noises is None:
+            scaled = " and ".join(f"{key} by {factor:.3g}" for key, factor in factors.items())
+            notes.append(
+                f"the observations contradict the stated noise, so this run multiplies {scaled}; "
+                "correct the model, or add --estimate none to keep it"
+            )
+        if withhold:
+            summary["withheld"] = problem.withheld_scores(withhold, solved)
+        if "truth" in truths:
+            moments = (
+                result[each].to_numpy() for each in ("state_mean", "state_variance", "truth")
+            )
+            summary["truth"] = diagnostics.gaussian_scores(*moments)
+        if "signal" in truths:
+            signal = np.asarray(posterior.estimate.signal)
+            summary["truth_signal"] = diagnostics.gaussian_scores(signal, None, truths["signal"])
+
+        settings = {
+            "method": name,
+            **({} if name == "network" else vars(tuning)),
+            "observations": record.name,
+            "model": source.tables if isinstance(source, ModelFile) else _text(model),
+            "system": _text(system),
+            "emission": _text(emission),
+            "estimate": noises,
+            "noise_factors": factors,
+            "withhold": withhold,
+            "period": period,
+            "forcings": None if forcings is None else name_of(forcings),
+            "start": earlier and earlier.name,
+            "state": describe_state(whole.transition) | {"time": shown.times[0, -1]},
+            "variables": ["state_mean"],
+        }
+        told = extrapolations + notes
+        result.attrs = provenance(KIND, plain(settings), seed) | {
+            "summary": json.dumps(plain(summary | {"seed": seed, "warnings": told})),
+            "warnings": "\n".join(told),
+        }
+        for note in notes:
+            warnings.warn(note, EddycastWarning, stacklevel=2)
+        result = renamed(result, record, whole.transition.layout)
+        if path is not None:
+            write_dataset(result, path)
     return result
 
 
@@ -166,20 +184,19 @@ def _noises(estimate: str | Sequence[str] | None) -> list[str] | None:
     return sorted({name.strip().upper() for name in names} - {"", "NONE"})
 
 
-def _whole_model(
+def _stated_model(
     source: ModelFile | StateSpaceModel | Learned,
     system: Function | Emulator | None,
     emission: Function | None,
-    with_prior: bool,
 ) -> StateSpaceModel:
+    """That of a model file lacks its prior, which may depend on the time of year."""
     if not isinstance(source, ModelFile):
         return source if isinstance(source, StateSpaceModel) else source.model
     transition = source.transition(system)
     emitted = source.emission(transition, emission)
     if np.isnan(getattr(emitted, "matrix", 0)).any():
         raise EddycastError(f"[emission] of {source.name} gives only a size; learn it, or state it")
-    initial = source.initial(transition) if with_prior else Initial(np.zeros(transition.size), None)
-    return StateSpaceModel(initial, transition, emitted)
+    return StateSpaceModel(Initial(np.zeros(transition.size), None), transition, emitted)
 
 
 def _truths(
@@ -211,56 +228,6 @@ def _network(source: object, needs_filter: bool) -> Method:
     if needs_filter:
         raise EddycastError("a network takes neither --start nor --estimate; use a filter")
     return source.network
-
-
-def _noise_summary(problem: Problem, factors: dict[str, float]) -> dict[str, dict[str, float]]:
-    observed = np.isfinite(problem.observations.values)
-    variances = {"R": np.broadcast_to(problem.error_variances(), observed.shape)[observed]}
-    if (noise := problem.model.transition.noise_variance) is not None:
-        own = np.diagonal(noise) if noise.ndim == 2 else np.ravel(noise)
-        variances["Q"] = own[: problem.model.transition.shape[0]]
-    return {
-        name: {"factor": factor, "mean_variance": variances[name].mean()}
-        for name, factor in factors.items()
-    }
-
-
-def _findings(
-    result: xr.Dataset, posterior: Posterior, observations: Observations
-) -> tuple[dict[str, Any], list[str]]:
-    """The summary of a run and its warnings. It also marks divergence in `result`."""
-    present = np.isfinite(observations.values)
-    notes: list[str] = []
-    summary: dict[str, Any] = {"members": len(present), "times": present.shape[1]}
-    summary["observations"] = present.sum()
-    if (innovations := posterior.innovations) is not None:
-        fit = diagnostics.Fit.of(posterior, observations)
-        result["diverged"], notes = (
-            (("member", "time"), fit.lost),
-            fit.warnings(result["time"].data, result["time"].attrs),
-        )
-        summary |= {
-            "rejected": present.sum() - innovations.used.sum(),
-            "log_likelihood": posterior.log_likelihood.sum(),
-            "innovations": {
-                key: getattr(fit, key) for key in ("mean", "variance_ratio", "autocorrelation")
-            },
-            "diverged": fit.lost.any(),
-        }
-    if not present.any():
-        notes.append("every observation is missing, so the result is the model's forecast alone")
-    if posterior.inflation is not None:
-        summary["mean_inflation"] = posterior.inflation.mean()
-    if "parameter" in result.dims:
-        last = result.isel(time=-1)
-        summary["parameters"] = {
-            str(name): {
-                "mean": last["parameter_mean"].data[:, at].squeeze(),
-                "standard_deviation": last["parameter_variance"].data[:, at].squeeze() ** 0.5,
-            }
-            for at, name in enumerate(result["parameter"].data)
-        }
-    return summary, notes
 
 
 def _text(source: object) -> str | None:

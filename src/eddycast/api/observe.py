@@ -1,11 +1,12 @@
 """Noisy, thinned observations of a run, for twin experiments."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import xarray as xr
 
-from eddycast.data.atomic import PathLike, require_writable
+from eddycast.data.atomic import PathLike
 from eddycast.data.labels import label
 from eddycast.data.limits import require_room
 from eddycast.data.netcdf import Source, provenance, require_apart, write_dataset
@@ -16,6 +17,7 @@ from eddycast.data.presentation import (
     restyled,
     time_attributes,
 )
+from eddycast.data.workspace import claimed
 from eddycast.dynamics.keys import Purpose, resolve_seed
 from eddycast.systems.interface import Setting
 from eddycast.systems.settings import Given, read_requests
@@ -46,33 +48,42 @@ def observe(
             `gaps` and `outliers` (0), the shares of values lost or off by 10 to 100 deviations.
     """
     require_apart(out, run)
-    out = None if out is None else require_writable(out, overwrite)
-    chosen, seed, file = observing_plan(settings), resolve_seed(seed), label(run, variables)
-    layout, times = file.layout, slice(None, None, int(chosen["every"]))
-    require_room(file.name, (file.members, len(file.times[times]), *layout.shape), "thin it more")
-    truth = file.values(times=times)
-    values = np.full_like(truth, np.nan)
-    sites: tuple = (..., *[slice(None, None, int(chosen["every_site"]))] * len(layout.grid))
-    for member, signal in enumerate(truth[sites]):
-        random = np.random.default_rng([seed, Purpose.OBSERVATION, member])
-        noise, (lost, gross) = random.normal(size=signal.shape), random.random((2, *signal.shape))
-        far = np.sign(noise) * random.uniform(*_OUTLIER_SIZES, signal.shape)
-        errors = chosen["noise_variance"] ** 0.5 * np.where(gross < chosen["outliers"], far, noise)
-        values[member][sites] = np.where(lost < chosen["gaps"], np.nan, signal + errors)
+    with nullcontext() if out is None else claimed(out, overwrite) as path:
+        chosen, seed, file = observing_plan(settings), resolve_seed(seed), label(run, variables)
+        layout, times = file.layout, slice(None, None, int(chosen["every"]))
+        require_room(
+            file.name, (file.members, len(file.times[times]), *layout.shape), "thin it more"
+        )
+        truth = file.values(times=times)
+        values = np.full_like(truth, np.nan)
+        sites: tuple = (..., *[slice(None, None, int(chosen["every_site"]))] * len(layout.grid))
+        for member, signal in enumerate(truth[sites]):
+            random = np.random.default_rng([seed, Purpose.OBSERVATION, member])
+            noise, (lost, gross) = (
+                random.normal(size=signal.shape),
+                random.random((2, *signal.shape)),
+            )
+            far = np.sign(noise) * random.uniform(*_OUTLIER_SIZES, signal.shape)
+            errors = chosen["noise_variance"] ** 0.5 * np.where(
+                gross < chosen["outliers"], far, noise
+            )
+            values[member][sites] = np.where(lost < chosen["gaps"], np.nan, signal + errors)
 
-    frame = xr.Dataset(
-        coords={"time": ("time", real_times(file.times[times], layout), time_attributes(layout))}
-        | {axis.name: (axis.name, list(axis.values), axis.attributes) for axis in layout.grid},
-        attrs=provenance(
-            "observations", chosen | {"run": file.name, "variables": layout.names}, seed
-        ),
-    )
-    result = restyled(frame, layout)
-    for position, each in enumerate(layout.variables):
-        seen = arranged(values[:, :, position], layout, layout.grid)
-        result[each.name] = dimensions_of(layout, layout.grid), seen, each.attributes
-    if out is not None:
-        write_dataset(result, out)
+        frame = xr.Dataset(
+            coords={
+                "time": ("time", real_times(file.times[times], layout), time_attributes(layout))
+            }
+            | {axis.name: (axis.name, list(axis.values), axis.attributes) for axis in layout.grid},
+            attrs=provenance(
+                "observations", chosen | {"run": file.name, "variables": layout.names}, seed
+            ),
+        )
+        result = restyled(frame, layout)
+        for position, each in enumerate(layout.variables):
+            seen = arranged(values[:, :, position], layout, layout.grid)
+            result[each.name] = dimensions_of(layout, layout.grid), seen, each.attributes
+        if path is not None:
+            write_dataset(result, path)
     return result
 
 

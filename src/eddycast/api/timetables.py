@@ -1,15 +1,20 @@
 """Give an emulator the season and the forcings of the times that it is to run through."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from eddycast.api.launches import Launch
-from eddycast.data.clock import shown
+from eddycast.assimilation.model import Transition
+from eddycast.assimilation.observations import Observations
+from eddycast.data.clock import is_dated, shown
 from eddycast.data.drivers import calendar_drivers, drivers_of, units_of
 from eddycast.data.labels import Labelled, label
+from eddycast.data.months import of_same_months
 from eddycast.data.netcdf import Source
+from eddycast.data.observations import Record
 from eddycast.dynamics.ensemble import Ensemble
 from eddycast.dynamics.stepping import Batch
 from eddycast.emulators.drivers import MOST_DRIVEN_STEPS
@@ -74,6 +79,38 @@ def driving_for(
     return Driving(drivers.rows(series, launch.time, layout.interval, length), warnings)
 
 
+def driven_through(
+    transition: Transition,
+    rows: Observations,
+    record: Record,
+    observations: Source,
+    forcings: Source | None,
+) -> tuple[Transition, Observations, list[str]]:
+    """For a filter: the transition with its timetable, the rows timed by that, and any warnings."""
+    model, layout = transition.dynamics, transition.layout
+    if forcings is not None and not (isinstance(model, Emulator) and model.drivers.forcings):
+        raise EddycastError("the model has no forcings; drop --forcings")
+    if not (isinstance(model, Emulator) and model.drivers.count):
+        return transition, rows, []
+    if not (is_dated(layout.time_attributes) and is_dated(record.time_attributes)):
+        layout = replace(layout, time_attributes=record.time_attributes)
+    if forcings is None and model.drivers.forcings:
+        forcings = observations
+        try:
+            label(forcings, model.drivers.names, interval=layout.interval)
+        except EddycastError as error:
+            raise EddycastError(
+                f"the model needs {', '.join(model.drivers.names)} at every step, which "
+                f"{record.name} does not give ({str(error).partition(';')[0]}); add --forcings"
+            ) from error
+    first = of_same_months(np.asarray(rows.times[0, :1]), layout.time_attributes).item()
+    steps = rows.stride * np.arange(rows.times.shape[1])
+    launch = Launch(layout, first, range(1), 1, {}, lambda *_: np.empty(0), {})
+    table, notes = driving_for(model, launch, forcings, int(steps[-1]))
+    counted = replace(rows, times=np.broadcast_to(steps * layout.interval, rows.times.shape))
+    return replace(transition, dynamics=model.driven_by(table)), counted, notes
+
+
 def _require_aligned(file: Labelled, launch: Launch) -> None:
     """Refuse forcings whose rows are not known to be the steps of the run."""
     own, layout = file.layout, launch.layout
@@ -120,6 +157,6 @@ def _take(
         if (np.ptp(values, axis=0) > 0).any():
             raise EddycastError(
                 f"the forcing {name} differs between the members of {file.name}; "
-                "forecast one at a time, with --member"
+                "give one at a time, as --member does in a forecast"
             )
         series[name][wanted] = np.where(np.isfinite(values[0]), values[0], np.nan)

@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from eddycast.api.models import load_model
-from eddycast.data.atomic import PathLike, replacing, require_writable
+from eddycast.data.atomic import PathLike, replacing
 from eddycast.data.marks import share_found
 from eddycast.data.netcdf import (
     Source,
@@ -21,6 +22,7 @@ from eddycast.data.netcdf import (
     write_dataset,
 )
 from eddycast.data.trajectories import Trajectories
+from eddycast.data.workspace import claimed
 from eddycast.dynamics.keys import resolve_seed
 from eddycast.emulators.drivers import MOST_DRIVEN_STEPS
 from eddycast.emulators.interface import Emulator
@@ -72,59 +74,57 @@ def verify(
         max_snapshots: The most snapshots of the truth to read. By default, 2**26 values.
     """
     require_apart(out, truth)
-    path = None if out is None else _output(out, overwrite)
-    seed, emulator = resolve_seed(seed), load_model(model)
-    rival = None if baseline is None else load_model(baseline)
-    sources = as_sources(truth)
-    if rival is not None:
-        emulator.layout.require_fit(rival.layout, "the model", "the baseline")
-    both = emulator, rival or emulator
-    data, notes = read_truth(
-        sources,
-        emulator.layout,
-        period,
-        max_snapshots,
-        forcings=[*dict.fromkeys(both[0].drivers.names + both[1].drivers.names)],
-        needed=both[0].needed | both[1].needed | count_jets,
-        ignored=np.isnan(both[0].origin + both[1].origin),
-    )
-    if count_jets:
-        jets.require_profiles(data.layout, name_of(sources[0]))
-    warm_up = max(WARM_UP, emulator.history, rival.history if rival else 0)
-    inputs = [name for name, (least, most) in emulator.ranges.items() if least < most]
-    sample = sort_truth(data, warm_up, by, inputs)
-    plan = Plan.suited_to(sample, members, leads, starts, repeats, wavenumbers)
-    contender, extrapolations = _contender(emulator, sample)
-    baselines = (
-        [_contender(rival, sample)[0]] * 2 if rival else _cross_fitted(sample, emulator, notes)
-    )
-    counter = (lambda run: jets.count_jets(run[:, 0])) if count_jets else None
-
-    result = compare(contender, baselines, sample, plan, seed, counter)
-    seen = _overlap("model", emulator, data) + (_overlap("baseline", rival, data) if rival else [])
-    along = main_axis(data.layout)
-    settings = asdict(plan) | {
-        "model": _name(model),
-        "architecture": emulator.describe().get("architecture"),
-        "truth": [name_of(source) for source in sources],
-        "period": period,
-        "baseline": None if baseline is None else _name(baseline),
-        "regime": "jets" if count_jets else None,
-    }
-    result.attrs = provenance("verification", plain(settings), seed) | {
-        "layout": json.dumps(data.layout.to_json()),
-        "axis": "" if along is None else data.layout.grid[along].name,
-        "warnings": "\n".join([*seen, *extrapolations, *notes]),
-    }
-    if path is not None:
-        _write(result, path)
-    return result
-
-
-def _output(out: PathLike, overwrite: bool) -> Path:
-    if Path(out).suffix.lower() not in _SUFFIXES:
+    if out is not None and Path(out).suffix.lower() not in _SUFFIXES:
         raise EddycastError(f"cannot tell what to write in {out}; end it in .html, .json or .nc")
-    return require_writable(out, overwrite)
+    with nullcontext() if out is None else claimed(out, overwrite) as path:
+        seed, emulator = resolve_seed(seed), load_model(model)
+        rival = None if baseline is None else load_model(baseline)
+        sources = as_sources(truth)
+        if rival is not None:
+            emulator.layout.require_fit(rival.layout, "the model", "the baseline")
+        both = emulator, rival or emulator
+        data, notes = read_truth(
+            sources,
+            emulator.layout,
+            period,
+            max_snapshots,
+            forcings=[*dict.fromkeys(both[0].drivers.names + both[1].drivers.names)],
+            needed=both[0].needed | both[1].needed | count_jets,
+            ignored=np.isnan(both[0].origin + both[1].origin),
+        )
+        if count_jets:
+            jets.require_profiles(data.layout, name_of(sources[0]))
+        warm_up = max(WARM_UP, emulator.history, rival.history if rival else 0)
+        inputs = [name for name, (least, most) in emulator.ranges.items() if least < most]
+        sample = sort_truth(data, warm_up, by, inputs)
+        plan = Plan.suited_to(sample, members, leads, starts, repeats, wavenumbers)
+        contender, extrapolations = _contender(emulator, sample)
+        baselines = (
+            [_contender(rival, sample)[0]] * 2 if rival else _cross_fitted(sample, emulator, notes)
+        )
+        counter = (lambda run: jets.count_jets(run[:, 0])) if count_jets else None
+
+        result = compare(contender, baselines, sample, plan, seed, counter)
+        seen = _overlap("model", emulator, data) + (
+            _overlap("baseline", rival, data) if rival else []
+        )
+        along = main_axis(data.layout)
+        settings = asdict(plan) | {
+            "model": _name(model),
+            "architecture": emulator.describe().get("architecture"),
+            "truth": [name_of(source) for source in sources],
+            "period": period,
+            "baseline": None if baseline is None else _name(baseline),
+            "regime": "jets" if count_jets else None,
+        }
+        result.attrs = provenance("verification", plain(settings), seed) | {
+            "layout": json.dumps(data.layout.to_json()),
+            "axis": "" if along is None else data.layout.grid[along].name,
+            "warnings": "\n".join([*seen, *extrapolations, *notes]),
+        }
+        if path is not None:
+            _write(result, path)
+    return result
 
 
 def _name(model: PathLike | Emulator) -> str:

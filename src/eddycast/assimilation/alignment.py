@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from eddycast.assimilation.emission import Emission, Selection
+from eddycast.assimilation.model import StateSpaceModel
 from eddycast.assimilation.observations import Observations
 from eddycast.data.clock import days_per_unit, shown
 from eddycast.data.layout import Axis, Layout
@@ -68,6 +69,21 @@ def align(
         spaced(observations.weights, 0),
         stride,
     )
+
+
+def off_the_mask(rows: Observations, model: StateSpaceModel) -> tuple[Observations, list[str]]:
+    """With each value read from unmasked points alone, or else left out with a warning."""
+    masked, emission = model.transition.masked, model.emission
+    if not (masked.any() and isinstance(emission, Selection)):
+        return rows, []
+    lost = masked if emission.chosen is None else masked[emission.chosen]
+    if rows.channels is not None:
+        weights = rows.weights * ~lost[rows.channels]
+        total = weights.sum(axis=-1, keepdims=True)
+        rows, lost = replace(rows, weights=weights / np.maximum(total, 1e-30)), total[..., 0] == 0
+    lost = lost & np.isfinite(rows.values)
+    notes = [f"{lost.sum():,} values lie where the model is masked, and are left out"]
+    return replace(rows, values=np.where(lost, np.nan, rows.values)), notes * bool(lost.any())
 
 
 def _intervals_since(

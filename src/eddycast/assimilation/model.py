@@ -12,7 +12,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from eddycast.assimilation.emission import Emission
 from eddycast.assimilation.observations import Observations
@@ -114,8 +114,15 @@ class Transition(eqx.Module):
         own, _ = self.split(state)
         seen = self._natively(lambda dynamics, x: dynamics.observe(x), own).astype(state.dtype)
         if self.hidden_shape:
-            seen += jnp.broadcast_to(jnp.asarray(self.dynamics.origin, state.dtype), seen.shape)
+            origin = jnp.nan_to_num(jnp.asarray(self.dynamics.origin, state.dtype))
+            seen += jnp.broadcast_to(origin, seen.shape)
         return seen.ravel()
+
+    @property
+    def masked(self) -> Bool[np.ndarray, " seen"]:
+        """The points at which an emulator has no value. They are seen as zero."""
+        origin = self.dynamics.origin if self.hidden_shape else 0.0
+        return np.broadcast_to(np.isnan(origin), self.layout.shape).ravel()
 
     def mean(self, state: Float[Array, " size"], time: Array) -> Float[Array, " size"]:
         assert isinstance(self.dynamics, GaussianMap)

@@ -113,6 +113,8 @@ def from_climate(transition: Transition, priors: Sequence[ParameterPrior]) -> In
         parameters,
         np.arange(members),
         seed=0,
+        # An emulator's runs end at the first time of its timetable, and so in the right season.
+        epoch=0.0 if isinstance(dynamics, System) else -steps * dynamics.interval,
     )
     with task("Finding the model's climate", members * steps) as report:
         done = 0

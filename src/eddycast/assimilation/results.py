@@ -1,7 +1,7 @@
 """A posterior as a labelled dataset, and its final ensemble read back as a start."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +13,11 @@ from eddycast.assimilation.model import StateSpaceModel, Transition
 from eddycast.assimilation.observations import Observations
 from eddycast.assimilation.posterior import Posterior
 from eddycast.data.fingerprint import fingerprint
+from eddycast.data.layout import Layout, Style
 from eddycast.data.months import month_rule
 from eddycast.data.netcdf import Source, name_of, open_dataset, settings_of
 from eddycast.data.observations import Record
+from eddycast.data.presentation import restyled
 from eddycast.errors import EddycastError
 from eddycast.systems.interface import System
 
@@ -44,10 +46,16 @@ def as_dataset(
         coordinates["variable"] = list(layout.names)
     if record.members is not None:
         coordinates["member"] = record.members
-    identity = isinstance(emission, Selection) and emission.chosen is None
+    identity, masked = (
+        isinstance(emission, Selection) and emission.chosen is None,
+        transition.masked,
+    )
 
     def on_grid(rows: Any, meaning: str, **attributes: object) -> tuple:
-        gridded = rows[..., :seen].reshape(*rows.shape[:2], *shape)
+        rows = rows[..., :seen]
+        if masked.any() and rows.dtype.kind == "f":
+            rows = np.where(masked, np.nan, rows)
+        gridded = rows.reshape(*rows.shape[:2], *shape)
         return (*_ROWS, *field), gridded, {"long_name": meaning} | attributes
 
     def by_channel(rows: Any, meaning: str) -> tuple:
@@ -91,6 +99,14 @@ def as_dataset(
             "rejected": by_slot(present & ~innovations.used, "left out as a gross outlier"),
         }
     return xr.Dataset(variables, coordinates)
+
+
+def renamed(result: xr.Dataset, record: Record, layout: Layout) -> xr.Dataset:
+    """With the observations' names for time and member, unless the result has those already."""
+    taken = {*result.dims, *result.variables}
+    free = {ours: theirs for ours, theirs in record.dimensions.items() if theirs not in taken}
+    style = Style(free.get("time", "time"), free.get("member", "member"))
+    return restyled(result, replace(layout, style=style))
 
 
 def describe_state(transition: Transition) -> dict[str, Any]:

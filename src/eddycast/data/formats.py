@@ -8,6 +8,7 @@ from pathlib import Path
 import xarray as xr
 
 from eddycast.data.arrays import open_npy, open_npz
+from eddycast.data.atomic import require_finished
 from eddycast.data.frames import from_table
 from eddycast.data.hints import Hints
 from eddycast.data.lazy import RELEASE
@@ -56,8 +57,7 @@ def format_of(path: Path) -> str:
             return "zarr"
         raise EddycastError(f"{path} is a folder; give a file, or a pattern such as '{path}/*.nc'")
     if not path.is_file():
-        if path.with_name(path.name + ".partial").is_dir():
-            raise EddycastError(f"{path} is unfinished; repeat the command that began it")
+        require_finished(path)
         raise EddycastError(f"there is no file {path}; check the name")
     if (stored_as := file_format(path)) == "safetensors" and path.suffix != ".csv":
         raise EddycastError(f"{path} is a model and not data; give a NetCDF file in its place")

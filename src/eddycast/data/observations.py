@@ -46,6 +46,33 @@ class Record:
     """Whether a slot means the same at every time, as in an array and unlike in a long table."""
     members: Shaped[np.ndarray, " sequence"] | None = None
     time_attributes: Attributes = field(default_factory=dict)
+    dimensions: dict[str, str] = field(default_factory=dict)
+    """The user's names for time and member, where they differ."""
+
+    def without(self, names: Sequence[str]) -> "Record":
+        """Less the values of these variables."""
+        if not (gone := np.isin(self.variables, names)).any():
+            return self
+        if not self.ordered:
+            values, variables = (
+                np.where(gone, np.nan, self.values),
+                np.where(gone, "", self.variables),
+            )
+            return replace(self, values=values, variables=variables)
+        return self._taken(2, ~gone[0, 0])
+
+    def _taken(self, axis: int, index: np.ndarray | slice) -> "Record":
+        def cut(array: np.ndarray) -> np.ndarray:
+            whole = array.shape[axis] == self.values.shape[axis]
+            return array[(*[slice(None)] * axis, index)] if whole else array
+
+        return replace(
+            self,
+            values=cut(self.values),
+            variables=cut(self.variables),
+            positions={key: cut(each) for key, each in self.positions.items()},
+            errors=None if self.errors is None else cut(self.errors),
+        )
 
     def on_clock(self, clock: Attributes) -> "Record":
         """With its times in other units or from another date, if both clocks have dates."""
@@ -65,18 +92,7 @@ class Record:
         rows = rows_within(time, period, np.diff(self.times).min() if len(time) > 1 else 1.0)
         if not len(self.times[rows]):
             raise EddycastError(f"{self.name} has nothing in the period {period}; choose another")
-
-        def cut(array: np.ndarray) -> np.ndarray:
-            return array[:, rows] if array.shape[1] > 1 else array
-
-        return replace(
-            self,
-            values=cut(self.values),
-            times=self.times[rows],
-            variables=cut(self.variables),
-            positions={key: cut(each) for key, each in self.positions.items()},
-            errors=None if self.errors is None else cut(self.errors),
-        )
+        return replace(self._taken(1, rows), times=self.times[rows])
 
 
 def read_record(
@@ -172,6 +188,9 @@ def _from_array(dataset: xr.Dataset, name: str, asked: Sequence[str]) -> Record:
         errors=slots(*stated) if any(each is not None for each in errors) else None,
         members=dataset["member"].to_numpy() if "member" in first.indexes else None,
         time_attributes=_calendar(dataset["time"].attrs),
+        dimensions={
+            d: own for d in ("time", "member") if (own := dataset.encoding.get(f"{d}_name"))
+        },
     )
 
 

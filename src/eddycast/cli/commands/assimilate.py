@@ -11,7 +11,7 @@ _METHODS = (
 )
 
 
-@options.reading("observations", spelled_alike=["truth"])
+@options.reading("observations", spelled_alike=["truth", "forcings"])
 def assimilate(
     observations: Annotated[
         Path, typer.Argument(help="A file of observations: an array or a table.")
@@ -48,6 +48,10 @@ def assimilate(
     ] = 0.0,
     truth: Annotated[Path | None, typer.Option(help="True states to score against.")] = None,
     start: Annotated[Path | None, typer.Option(help="An earlier result to go on from.")] = None,
+    forcings: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="An emulator's forcings, if the observations lack them."),
+    ] = None,
     plot: results.Plot = None,
     variables: options.Variables = None,
     period: options.Period = None,
@@ -75,6 +79,7 @@ def assimilate(
         withhold=withhold,
         truth=truth,
         start=start,
+        forcings=forcings,
         variables=variables or (),
         period=period,
         seed=seed,

@@ -1,0 +1,75 @@
+"""Emulators of real records in a filter: with a season, forcings, a mask and their own names."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import eddycast
+from eddycast import EddycastError, EddycastWarning
+
+MODEL = {"emission": {"noise_variance": 1.0}}
+# Of x' = x / 2 + noise of variance 0.01: a filter does about as well as the known drivers alone.
+RMSE = 0.1 / 0.75**0.5
+
+
+@pytest.fixture(scope="module")
+def lake():
+    random, months = np.random.default_rng(0), np.arange(1200)
+    push, x = random.normal(size=1200), 0.1 * random.normal(size=(1200, 2))
+    for month in months[1:]:
+        x[month] += x[month - 1] / 2 + 2 * push[month] + 3 * np.cos(np.pi * month / 6)
+    x[:, 1] = np.nan
+    time = xr.date_range("1900-01-01", periods=1200, freq="MS")
+    data = xr.Dataset(
+        {"x": (("time", "site"), x + 50), "push": ("time", push)}, {"time": time, "site": [0, 1]}
+    )
+    model = eddycast.train(data, period=":1979", architecture="linear", forcings=["push"], seed=0)
+    later = data.isel(time=slice(1004, 1084))
+    return model, later, later.assign(x=later["x"] + random.normal(size=(80, 2)))
+
+
+def errors(result, truth):
+    return result["state_mean"].values[0, :, 0] - truth["x"].values[:, 0]
+
+
+def test_a_filter_follows_the_season_and_the_forcings_and_goes_on(lake, tmp_path):
+    model, truth, seen = lake
+    seen = seen.rename(time="valid_time").expand_dims("realization")
+    halves, path = [seen.isel(valid_time=part) for part in np.s_[:40, 40:]], tmp_path / "state.nc"
+    first = eddycast.assimilate(halves[0], MODEL, system=model, seed=0, out=path)
+    assert first["state_mean"].dims == ("realization", "valid_time", "site")
+    assert first["state_mean"].sel(site=1).isnull().all()
+    assert np.sqrt(np.mean(errors(first, truth.isel(time=slice(40)))[8:] ** 2)) < 1.4 * RMSE
+
+    second = eddycast.assimilate(halves[1], MODEL, system=model, start=path, forcings=truth, seed=0)
+    assert np.sqrt(np.mean(errors(second, truth.isel(time=slice(40, None))) ** 2)) < 1.4 * RMSE
+    ahead = eddycast.forecast(model, path, forcings=truth, steps=12, seed=0)["x"].values.mean(0)
+    np.testing.assert_allclose(ahead[:, 0], truth["x"][40:52, 0], atol=4 * RMSE)
+
+
+def test_values_between_a_point_and_a_mask_are_of_that_point(lake):
+    model, truth, seen = lake
+    dates, x = truth["time"].values[:40], seen["x"].values[:40, 0]
+    rows = pd.DataFrame({"time": dates.repeat(2), "site": [0.5, 1] * 40, "value": x.repeat(2)})
+    with pytest.warns(EddycastWarning, match="40 values lie where the model is masked"):
+        result = eddycast.assimilate(rows, MODEL, system=model, forcings=truth, seed=0)
+    assert np.nanstd(result["innovation"]) == pytest.approx(1, abs=0.3)
+
+
+def test_missing_drivers_are_named(lake):
+    model, truth, seen = lake
+    with pytest.raises(EddycastError, match=r"needs push at every step.*add --forcings"):
+        eddycast.assimilate(seen[["x"]], MODEL, system=model)
+    with pytest.raises(EddycastError, match="has none for 1983-10"):
+        eddycast.assimilate(seen.isel(time=[0, 2, 3, 4]), MODEL, system=model)
+    with pytest.raises(EddycastError, match="the data has no dates"):
+        eddycast.assimilate(
+            seen.assign_coords(time=np.arange(80) * model.interval), MODEL, system=model
+        )
+    with pytest.raises(EddycastError, match="has no forcings"):
+        walk = {
+            "transition": {"system": "linear", "size": 2},
+            "initial": {"mean": 0, "variance": 1},
+        }
+        eddycast.assimilate(seen.assign_coords(time=np.arange(80)), walk | MODEL, forcings=truth)
