@@ -80,3 +80,7 @@ def test_dotted_months_are_months(tmp_path, spelling, name, marks):
     file = label(tmp_path / "a.csv")
     assert "from 1980-01-01 to 1984-12-01, 1 month apart" in file.understood()["time"]
     np.testing.assert_allclose(file.values().ravel(), NOISE)
+    table.to_csv(tmp_path / "bare.csv", index=False, sep=marks[0], decimal=marks[1], header=False)
+    for bare in (label(tmp_path / "bare.csv"), label(table.to_numpy(float))):
+        assert "from 1980-01-01 to 1984-12-01, 1 month apart" in bare.understood()["time"]
+        np.testing.assert_allclose(bare.values().ravel(), NOISE)

@@ -10,6 +10,7 @@ from eddycast.api.models import load_model
 from eddycast.data.atomic import PathLike
 from eddycast.data.fingerprint import fingerprint
 from eddycast.data.marks import marks_of
+from eddycast.data.names import bare
 from eddycast.data.netcdf import Source, require_apart
 from eddycast.data.rings import ring_axes, with_shifts, with_shifts_of
 from eddycast.data.trajectories import VALUES_IN_MEMORY, Trajectories, read_trajectories
@@ -99,7 +100,8 @@ class Lesson:
     ) -> Self:
         forcings = [forcings] if isinstance(forcings, str) else [*dict.fromkeys(forcings)]
         if source is not None:
-            if "season" in declared or (forcings and {*forcings} != {*source.drivers.names}):
+            ours, asked = ({*map(bare, each)} for each in (source.drivers.names, forcings))
+            if "season" in declared or (asked and asked != ours):
                 raise EddycastError(
                     "a model's season and forcings cannot change; leave them out, or drop --from"
                 )

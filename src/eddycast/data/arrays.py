@@ -7,9 +7,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from eddycast.data.dates import counts_on
+from eddycast.data.dotted import dotted_months
 from eddycast.data.hints import NONE, Hints, listed
 from eddycast.data.lazy import Key, lazy_variable
 from eddycast.data.limits import MOST_ARCHIVE_BYTES, require_room
@@ -67,6 +69,8 @@ def from_array(array: np.ndarray, name: str, hints: Hints, path: Path | None = N
         counting = [counts_on(array[:_SAMPLE, column].astype(float)) for column in (0, 1)]
         if counting == [True, False] and not fits and not hints.dimensions:
             coordinates["time"], first = np.array(array[:, 0], float), 1
+            if (months := dotted_months(pd.Series(coordinates["time"]))) is not None:
+                coordinates["time"] = months.to_numpy()
     dimensions = _dimensions(array[..., first:], name, hints, timed=bool(first))
     if path is None:
         variable = xr.Variable(dimensions, array)

@@ -15,6 +15,7 @@ from eddycast.data.arrays import UNNAMED, from_array
 from eddycast.data.cells import MONTHS, Table
 from eddycast.data.clock import shown
 from eddycast.data.dates import Times, find_times
+from eddycast.data.dotted import dotted_months
 from eddycast.data.hints import NONE, Hints, named_numbers
 from eddycast.data.limits import MOST_VARIABLES, require_room
 from eddycast.data.names import MEMBER, PLACES, bare, find, split_units
@@ -139,7 +140,9 @@ def without_empty_rows(table: Table) -> Table:
 
 def _without_header(table: Table) -> xr.Dataset:
     frame, hints = table.frame, table.hints
-    dated = frame[0].dtype.kind not in "fiu" and hints.time != NONE
+    months = dotted_months(frame[0].dropna(), bool(hints.date_format))
+    dotted = months is not None and frame.shape[1] > 1
+    dated = (frame[0].dtype.kind not in "fiu" or dotted) and hints.time != NONE
     first = replace(table, frame=frame[[0]].dropna(), hints=replace(hints, time=None))
     if times := (find_times(first) if dated else None):
         frame = without_empty_rows(table).frame
