@@ -133,9 +133,12 @@ def test_the_words_say_who_won():
         def climatology(self):
             return np.full(16, 2.0)
 
-    def words(errors):
-        linear = Scores(np.full(16, 0.5), 1, 0.3)
-        standing = Standing(Held(), 300, linear, Scores(np.resize(errors, 16), 1, 0.1))
+    def words(errors, hellinger=0.1, drifts=(1.1, 1.2), one_lead=False):
+        linear, network = (
+            Scores(np.full(16, 0.5), 1, 0.3),
+            Scores(np.resize(errors, 16), 1, hellinger),
+        )
+        standing = Standing(Held(), 300, linear, network, drifts, one_lead)
         return standing.record(standing.network_wins)["comparison"]
 
     assert "0.25 of persistence's and 0.12 of climatology's" in words([0.25])
@@ -143,6 +146,10 @@ def test_the_words_say_who_won():
     assert "no clear difference" in words([0.2, 0.2, 0.75, 0.75])
     assert "did not clearly beat it: its error was 1.20" in words([0.6])
     assert "This is the linear model" in words([0.495])
+    assert "This is the linear model" in words([0.2, 0.2, 0.75, 0.75], one_lead=True)
+    assert "the network is better" in words([0.25], drifts=(2.0, 1.9))
+    assert "linear model, because a network strayed" in words([0.25], drifts=(2.0, 1.2))
+    assert "linear model, because a network strayed" in words([0.25], hellinger=0.5)
 
 
 def test_by_default_a_network_that_loses_gives_way_to_the_linear_model(process, small, monkeypatch):

@@ -170,9 +170,12 @@ class Lesson:
     ) -> Fitted:
         data, drivers, source = self.data, self.drivers, self.source
         suited = kind.suited_to(data, drivers)
+        on_a_map = "cosines" in suited
         for name in (*source.shape_settings, "learning_rate") if source else ():
             suited.pop(name, None)
         settings = settings_for(kind, {**suited, **given}, source)
+        if on_a_map and not settings["cosines"] and "balance" not in given:
+            settings["balance"] = 0  # it has no scales to balance
 
         def fit(seed: int, folder: Path | None) -> Fitted:
             model: Fitted

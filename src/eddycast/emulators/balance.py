@@ -2,7 +2,8 @@
 
 A network that is fitted step by step moves slightly too much or too little energy between scales,
 and over hundreds of steps the slow scales gather the error. So each band of wavenumbers gets a weak
-pull towards its usual energy, and a steady gain that is tuned in a free run.
+pull towards its usual energy, and a steady gain that is tuned in a free run. Where places differ,
+the mean field gathers errors too, and a steady push is tuned with the gain.
 """
 
 from collections.abc import Iterable
@@ -55,6 +56,8 @@ class Balance(eqx.Module):
     rate: Float[Array, "variable band"]
     """The share of a departure from that energy which the data forgets in a step."""
     gain: Float[Array, "variable band"]
+    lift: Float[Array, "variable 1 mode"] | None = None
+    """With cosines, a steady push that keeps the mean field."""
 
     @classmethod
     def of(cls, runs: Iterable[tuple[np.ndarray, np.ndarray]]) -> Self:
@@ -103,4 +106,7 @@ def idle_balance(blueprint: Blueprint) -> Balance | None:
     if not (basis.rings or basis.cosines):
         raise EddycastError("balance needs shifts along an axis, or cosines=1; leave it at 0")
     shape = len(blueprint.layout.variables), bands_of(basis).max() + 1
-    return Balance(filled(0, 1 + blueprint.conditioning.count, *shape), *[filled(0, *shape)] * 2)
+    usual, zeros = filled(0, 1 + blueprint.conditioning.count, *shape), filled(0, *shape)
+    return Balance(
+        usual, zeros, zeros, filled(0, shape[0], 1, basis.modes) if basis.cosines else None
+    )

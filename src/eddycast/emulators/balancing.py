@@ -16,6 +16,7 @@ from eddycast.emulators.local import Local
 _MOST_MEMBERS, _VALUES_IN_A_STEP, _STEPS_IN_A_ROUND = 8, 2**17, 20
 # The gain moves quickly at first, and then slowly enough to average over the run's own swings.
 _FIRST_SHARE, _LAST_SHARE = 0.6, 0.05
+_QUICKEST = 1 / _STEPS_IN_A_ROUND
 
 
 def balanced(model: Local, data: Trajectories, seed: int) -> Local:
@@ -30,7 +31,13 @@ def balanced(model: Local, data: Trajectories, seed: int) -> Local:
         now = model.departures(basis.analyse(fields[:-1], np), features, np)
         return band_energies(basis, now, np), features
 
-    balance = Balance.of(map(measured, data.segments, table))
+    assert model.balance is not None
+    balance = replace(Balance.of(map(measured, data.segments, table)), lift=model.balance.lift)
+    fixed = model.calibration
+    # The share of a departure that each mode forgets in a step.
+    rates = np.minimum(
+        np.square(fixed.state_gain / np.maximum(fixed.change_gain, 1e-30)) / 2, _QUICKEST
+    )
     members = np.arange(np.clip(_VALUES_IN_A_STEP // model.scaling.scale.size, 2, _MOST_MEMBERS))
     starts = [
         data.segments[i] for i in (2 * members + 1) * len(data.segments) // (2 * len(members))
@@ -52,8 +59,13 @@ def balanced(model: Local, data: Trajectories, seed: int) -> Local:
     ):
         driven = replace(driven, balance=jax.device_put(balance))
         batch, _ = collect(driven, batch, first, _STEPS_IN_A_ROUND, _STEPS_IN_A_ROUND, _nothing)
-        excess = _excess(driven, batch, np.array(first + _STEPS_IN_A_ROUND, np.float32))
+        excess, bias = _errors(driven, batch, np.array(first + _STEPS_IN_A_ROUND, np.float32))
         balance = balance.corrected(np.asarray(excess), share)
+        # A few members cannot show a mean that depends on the parameters.
+        if balance.lift is not None and not conditioning.inputs:
+            balance = replace(
+                balance, lift=(balance.lift - share * rates * bias).astype(np.float32)
+            )
     return replace(model, balance=jax.device_put(balance))
 
 
@@ -62,8 +74,9 @@ def _nothing(*_: object) -> None:
 
 
 @eqx.filter_jit
-def _excess(model: Local, batch: Batch, step: np.ndarray) -> Array:
+def _errors(model: Local, batch: Batch, step: np.ndarray) -> tuple[Array, Array]:
+    """Of the members' energies, and of their mean."""
     assert model.balance is not None
     features = model.features(batch.parameters, batch.epochs + step * model.interval)
     now = model.departures(batch.states[:, -1], features)
-    return model.balance.excess(model.geometry.basis, now, features)
+    return model.balance.excess(model.geometry.basis, now, features), now.mean(axis=0)

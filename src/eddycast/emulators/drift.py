@@ -22,7 +22,8 @@ class Drift:
         self.steps = min(steps, max(_VALUES_IN_A_RUN // scaling.scale.size, _FEWEST_STEPS))
         self.cosines = Cosines.of(model.layout)
         self.octaves = np.log2(np.maximum(self.cosines.radii, 1)).astype(int)
-        self.means = driven_means(data, model)[:, -1] if model.drivers.count else None
+        driven = model.drivers.count
+        self.means = driven_means(data, model.blueprint, scaling)[:, -1] if driven else None
         sums, count = 0.0, 0
         for block in data.thinned(VALUES_IN_MEMORY // 2, overlap=1).blocks(overlap=1):
             fields = scaling.filled(scaling.normalise(block.values, leading=1))[1:]

@@ -14,6 +14,7 @@ from eddycast.data.layout import Layout
 from eddycast.data.rings import is_ring, ring_axes
 from eddycast.data.trajectories import VALUES_IN_MEMORY, Trajectories
 from eddycast.emulators.balancing import balanced
+from eddycast.emulators.centre import scaling_for
 from eddycast.emulators.conditioning import Conditioning
 from eddycast.emulators.drift import Drift
 from eddycast.emulators.drivers import Drivers
@@ -186,7 +187,7 @@ def fresh_network(
     training: Trajectories,
     seed: int,
 ) -> Network:
-    scaling = Scaling.of(data)
+    scaling = scaling_for(data, blueprint)
     sample = _sample(training, blueprint.count("history"))
     runs = _runs(sample, scaling)
     blank = architecture.blank(architecture.settled(blueprint, runs), np.random.default_rng(seed))

@@ -22,6 +22,7 @@ from eddycast.emulators.autoregression import (
     patterns_for,
 )
 from eddycast.emulators.basis import Basis
+from eddycast.emulators.centre import scaling_for
 from eddycast.emulators.conditioning import Conditioning
 from eddycast.emulators.drivers import Drivers
 from eddycast.emulators.fitted import LONGEST_HISTORY, Blueprint, Fitted
@@ -95,7 +96,7 @@ def fit_linear(
     data = replace(trajectories, segments=usable)
     blueprint = Blueprint(data.layout, Conditioning.of(data, drivers), chosen)
     _, blocks, rows, _ = Autoregression.blank(blueprint).coefficients.shape
-    scaling, features = scaling or Scaling.of(data), blueprint.conditioning.table(data)
+    scaling, features = scaling or scaling_for(data, blueprint), blueprint.conditioning.table(data)
 
     affordable = max(1, _MOST_COEFFICIENTS // (blocks * rows * rows * (history + 1)))
     anchors = choose_anchors(features, min(int(chosen["anchors"]), affordable))

@@ -159,7 +159,8 @@ class Local(Network):
     def centred(self, data: Trajectories) -> Self:
         if self.centre is None:
             return self
-        return replace(self, centre=self.geometry.basis.analyse(driven_means(data, self), np))
+        means = driven_means(data, self.blueprint, self.scaling)
+        return replace(self, centre=self.geometry.basis.analyse(means, np))
 
     def departures(self, latest: Any, features: Any, xp: Any = jnp) -> Any:
         """Of the last snapshots that steps with these features see, from their driven mean."""
@@ -286,6 +287,8 @@ class Local(Network):
             # Beyond the data it only damps, and so the model stays bounded.
             change = self.balance.change(basis, now[:, 0], features)[:, None]
             after *= 1 + jnp.minimum(change, trust * change)
+            if self.balance.lift is not None:
+                after += self.balance.lift[None, None]
         if self.centre is not None:
             after += centre
         if basis.cosines:  # masked and constant points stay at zero
