@@ -35,9 +35,8 @@ def balanced(model: Local, data: Trajectories, seed: int) -> Local:
     balance = replace(Balance.of(map(measured, data.segments, table)), lift=model.balance.lift)
     fixed = model.calibration
     # The share of a departure that each mode forgets in a step.
-    rates = np.minimum(
-        np.square(fixed.state_gain / np.maximum(fixed.change_gain, 1e-30)) / 2, _QUICKEST
-    )
+    rates = np.square(fixed.state_gain / np.maximum(fixed.change_gain, 1e-30)) / 2
+    rates = np.minimum(rates, _QUICKEST)
     members = np.arange(np.clip(_VALUES_IN_A_STEP // model.scaling.scale.size, 2, _MOST_MEMBERS))
     starts = [
         data.segments[i] for i in (2 * members + 1) * len(data.segments) // (2 * len(members))

@@ -1,4 +1,4 @@
-"""How far a model's long runs stray from the data, in the variance of each variable and scale."""
+"""How far a model's long runs stray from the data, in the variance of each scale and region."""
 
 import numpy as np
 from jaxtyping import Float
@@ -10,7 +10,7 @@ from eddycast.emulators.fitted import Fitted
 from eddycast.emulators.validation import Validation
 
 _VALUES_IN_A_RUN, _FEWEST_STEPS = 2**24, 100
-_NEGLIGIBLE = 1e-3
+_REGIONS_ON_AN_AXIS, _NEGLIGIBLE = 8, 1e-3
 
 
 class Drift:
@@ -22,6 +22,11 @@ class Drift:
         self.steps = min(steps, max(_VALUES_IN_A_RUN // scaling.scale.size, _FEWEST_STEPS))
         self.cosines = Cosines.of(model.layout)
         self.octaves = np.log2(np.maximum(self.cosines.radii, 1)).astype(int)
+        places = np.indices(self.cosines.grid).reshape(len(self.cosines.grid), -1)
+        self.regions = np.zeros(places.shape[1], int)
+        for axis, _ in self.cosines.axes:
+            own = places[axis] * _REGIONS_ON_AN_AXIS // self.cosines.grid[axis]
+            self.regions = self.regions * _REGIONS_ON_AN_AXIS + own
         driven = model.drivers.count
         self.means = driven_means(data, model.blueprint, scaling)[:, -1] if driven else None
         sums, count = 0.0, 0
@@ -39,14 +44,18 @@ class Drift:
             first += fields.shape[1]
             for run, driving in zip(fields[:, late], drivers[:, late], strict=True):
                 sums, count = sums + self._sums(run, driving), count + len(run)
-        floor = _NEGLIGIBLE * self.usual.sum(axis=1, keepdims=True) + 1e-12
+        floor = _NEGLIGIBLE * self.usual.sum(axis=1, keepdims=True) / 2 + 1e-12
         ratios = (sums / count + floor) / (self.usual + floor)
         return float(np.nan_to_num(np.maximum(ratios, 1 / ratios).max(), nan=1e9, posinf=1e9))
 
     def _sums(
         self, fields: Float[np.ndarray, "step variable point"], drivers: np.ndarray
-    ) -> Float[np.ndarray, "variable octave"]:
+    ) -> Float[np.ndarray, "variable octave+region"]:
         if self.means is not None:
             fields = fields - mean_at(self.means, drivers)
-        power = np.square(self.cosines.analyse(fields, np)).sum(axis=0, dtype=float)
-        return np.array([np.bincount(self.octaves, each) for each in power])
+        parts = (self.octaves, self.cosines.analyse(fields, np)), (self.regions, fields)
+        sums = [
+            [np.bincount(labels, each) for each in np.square(values).sum(axis=0, dtype=float)]
+            for labels, values in parts
+        ]
+        return np.concatenate(sums, axis=1)
