@@ -1,4 +1,4 @@
-"""The settings of `local` that suit some data: its shape, its length, and how smoothly it moves."""
+"""The settings of `local`, and those that suit some data's shape, length and smoothness."""
 
 import math
 
@@ -7,14 +7,15 @@ import numpy as np
 from eddycast.data.layout import Layout
 from eddycast.data.rings import is_ring, ring_axes
 from eddycast.data.trajectories import Trajectories
-from eddycast.emulators.autoregression import patterns_for
+from eddycast.emulators.autoregression import PATTERNS, patterns_for
 from eddycast.emulators.basis import Basis, has_cosines
 from eddycast.emulators.calibration import consecutive_pairs, power
 from eddycast.emulators.drivers import Drivers
 from eddycast.emulators.geometry import dividing
-from eddycast.emulators.network import Runs
+from eddycast.emulators.network import Runs, shared_settings
 from eddycast.emulators.scaling import field_shape
 from eddycast.errors import EddycastError
+from eddycast.systems.interface import Setting
 
 LONGEST_PATCH = 256
 _USUAL_PATCHES, _USUAL_PATCH = 16, 8
@@ -24,6 +25,31 @@ _VALUES_IN_A_BATCH, _VALUES_FOR_SMOOTHNESS = 2**15, 2**20
 _SHORT_RECORD, _STEPS_PER_LEAD, _LONGEST_ROLLOUT = 2**14, 16, 6
 _PERSISTENT = 0.5
 _SMOOTH, _BALANCING_STEPS, _PATTERNS_ON_A_GRID = 0.7, 1200, 16
+
+LOCAL_SETTINGS = {
+    "width": Setting(32, "Features of each patch", 4, 512, whole=True),
+    "depth": Setting(3, "Blocks", 1, 16, whole=True),
+    "patches": Setting(0, "Patches along the grid; 0 suits the data", 0, 2**13, whole=True),
+    "patch": Setting(
+        0, "Points along a side of a patch; 0 suits the data", 0, LONGEST_PATCH, whole=True
+    ),
+    "noise": Setting(4, "Random numbers for each patch", 1, 64, whole=True),
+    "noisy_blocks": Setting(1, "How many of the last blocks see them", 1, 16, whole=True),
+    "damping": Setting(0.5, "First pull on slow modes, against their increments", 0, 4),
+    "gated": Setting(0, "1 for blocks that multiply their features", 0, 1, whole=True),
+    "autoregression": Setting(0, "1 to correct a linear model's step", 0, 1, whole=True),
+    "patterns": PATTERNS,
+    "cosines": Setting(0, "1 to treat a grid with no rings scale by scale", 0, 1, whole=True),
+    "balance": Setting(0, "Steps of the run that balances the scales", 0, 1e5, whole=True),
+} | shared_settings(
+    batch=128,
+    replicas=2,
+    epochs=100,
+    learning_rate=6e-3,
+    weight_decay=-1,
+    clip=1,
+    averaging=0.1,
+)
 
 
 def local_defaults(data: Trajectories, drivers: Drivers) -> dict[str, float]:

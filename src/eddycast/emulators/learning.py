@@ -30,6 +30,7 @@ from eddycast.emulators.validation import Validation
 from eddycast.errors import EddycastError
 from eddycast.training.loop import Problem, Turns, optimise
 from eddycast.training.optimiser import Optimiser
+from eddycast.training.replicas import usual_replicas
 from eddycast.training.schedule import Budget
 from eddycast.training.settings import Settings, resolve_settings
 
@@ -45,7 +46,7 @@ def settings_for(
 ) -> dict[str, float]:
     """The settings of a training. One from a `source` keeps its shape and lowers its rate."""
     if "replicas" in architecture.known_settings and jax.default_backend() != "cpu":
-        given = {"replicas": 1, **given}
+        given = {"replicas": usual_replicas(1), **given}
     if source is None:
         return resolve_settings(architecture.known_settings, given)
     shape = {name: source.blueprint.settings[name] for name in source.shape_settings}

@@ -19,7 +19,6 @@ from jaxtyping import Array, Float
 from eddycast.data.trajectories import Trajectories
 from eddycast.dynamics.interface import Tiling, usable_cores
 from eddycast.emulators.autoregression import (
-    PATTERNS,
     Autoregression,
     fit_autoregressions,
     steps_of,
@@ -27,13 +26,13 @@ from eddycast.emulators.autoregression import (
 from eddycast.emulators.balance import Balance, idle_balance
 from eddycast.emulators.calibration import LARGEST_KEEP, Calibration, power
 from eddycast.emulators.centre import driven_means, mean_at
-from eddycast.emulators.defaults import LONGEST_PATCH, local_defaults, patches_for
+from eddycast.emulators.defaults import LOCAL_SETTINGS, local_defaults, patches_for
 from eddycast.emulators.drivers import Drivers
 from eddycast.emulators.fitted import Blueprint
 from eddycast.emulators.geometry import Geometry, Pose, geometry_of
 from eddycast.emulators.layers import dense, filled, normals_from, random_matrix, words_for
 from eddycast.emulators.mixer import CODE, Block, Mixer
-from eddycast.emulators.network import Network, Runs, mean_crps, shared_settings
+from eddycast.emulators.network import Network, Runs, mean_crps
 from eddycast.emulators.scaling import Scaling
 from eddycast.errors import EddycastError
 from eddycast.systems.interface import Setting
@@ -56,30 +55,7 @@ class Weights(eqx.Module):
 
 class Local(Network):
     architecture: ClassVar[str] = "local"
-    known_settings: ClassVar[Mapping[str, Setting]] = {
-        "width": Setting(32, "Features of each patch", 4, 512, whole=True),
-        "depth": Setting(3, "Blocks", 1, 16, whole=True),
-        "patches": Setting(0, "Patches along the grid; 0 suits the data", 0, 2**13, whole=True),
-        "patch": Setting(
-            0, "Points along a side of a patch; 0 suits the data", 0, LONGEST_PATCH, whole=True
-        ),
-        "noise": Setting(4, "Random numbers for each patch", 1, 64, whole=True),
-        "noisy_blocks": Setting(1, "How many of the last blocks see them", 1, 16, whole=True),
-        "damping": Setting(0.5, "First pull on slow modes, against their increments", 0, 4),
-        "gated": Setting(0, "1 for blocks that multiply their features", 0, 1, whole=True),
-        "autoregression": Setting(0, "1 to correct a linear model's step", 0, 1, whole=True),
-        "patterns": PATTERNS,
-        "cosines": Setting(0, "1 to treat a grid with no rings scale by scale", 0, 1, whole=True),
-        "balance": Setting(0, "Steps of the run that balances the scales", 0, 1e5, whole=True),
-    } | shared_settings(
-        batch=128,
-        replicas=2,
-        epochs=100,
-        learning_rate=6e-3,
-        weight_decay=-1,
-        clip=1,
-        averaging=0.1,
-    )
+    known_settings: ClassVar[Mapping[str, Setting]] = LOCAL_SETTINGS
     shape_settings: ClassVar[tuple[str, ...]] = (
         "history",
         "width",
@@ -144,6 +120,7 @@ class Local(Network):
             places=filled(0, 2, variables, 1, modes) if count("cosines") else None,
         )
         drivers = count("cosines") and blueprint.conditioning.drivers.count
+        window = count("history") + 1, variables, 1, modes
         return cls(
             blueprint,
             Scaling.identity(blueprint.layout),
@@ -151,9 +128,7 @@ class Local(Network):
             weights=weights,
             base=Autoregression.blank(blueprint) if regressed else None,
             balance=idle_balance(blueprint),
-            centre=filled(0, 1 + drivers, count("history") + 1, variables, 1, modes)
-            if drivers
-            else None,
+            centre=filled(0, 1 + drivers, *window) if drivers else None,
         )
 
     def centred(self, data: Trajectories) -> Self:
@@ -209,7 +184,7 @@ class Local(Network):
         if jax.default_backend() == "cpu":
             return self._fitting(Tiling(members=64, steps=128, workers=usable_cores()))
         members = max(2**22 // self.scaling.scale.size // 2, 256)
-        return self._fitting(Tiling(members, steps=16, workers=1))
+        return self._fitting(Tiling.on_accelerator(members, steps=16))
 
     def schedule(self) -> Schedule:
         return warm_cosine(self.blueprint.settings["learning_rate"])
@@ -274,7 +249,7 @@ class Local(Network):
             shock = (fixed.noise_spread * basis.white_spread)[None, None] * white
         else:
             kept = self.base.mean(basis, whole, drivers)[:, None]
-            kept -= 0 if self.centre is None else centre
+            kept = kept if self.centre is None else kept - centre
             kept += unit * trust * keep * fixed.state_gain[None, None] * now
             white = white.reshape(-1, *push.shape[2:]) * basis.white_spread[None]
             shock = self.base.shock(basis, self.history, white).reshape(push.shape)

@@ -29,7 +29,7 @@ def shared_settings(**defaults: float) -> dict[str, Setting]:
     shared = {
         "history": Setting(2, "Snapshots that a step sees", 1, LONGEST_HISTORY, whole=True),
         "batch": Setting(256, "Windows in an update", 1, 2**16, whole=True),
-        "replicas": Setting(1, "CPU threads that share a batch", 1, 64, whole=True),
+        "replicas": Setting(1, "Devices, or CPU threads, that share a batch", 1, 64, whole=True),
         "epochs": Setting(250, "Passes over the data, with no other budget", 1, 1e6, whole=True),
         "learning_rate": Setting(5e-4, "At its highest", 1e-9, 1),
         "members": Setting(2, "Forecasts of each window in the loss", 2, 64, whole=True),

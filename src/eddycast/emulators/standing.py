@@ -91,8 +91,8 @@ class Standing:
         )
         if self.drifts:
             climate += (
-                "; their variance in any scale or region is within a factor of {:.2f} of the data's, "
-                "against {:.2f}"
+                "; their variance in any scale or region is within a factor of {:.2f} of the "
+                "data's, against {:.2f}"
             ).format(*self.drifts)
         if not network_kept and self.network_strays:
             return (

@@ -21,6 +21,7 @@ from eddycast.assimilation.observations import Observations
 from eddycast.errors import EddycastError
 from eddycast.training.loop import Problem, optimise
 from eddycast.training.optimiser import Optimiser
+from eddycast.training.replicas import usual_replicas
 from eddycast.training.schedule import Budget, warm_cosine
 
 _UPDATES = {"filter": 800, "dmm": 3000}  # on a ring; twice as many where sites share nothing
@@ -72,8 +73,9 @@ def fit(
         _require_noise(draft, data[0])
     training = Windows.cut(data[0], int(settings["window"]))
     held_out = Windows.cut(data[1], training.rows, like=training)
-    replicas = _REPLICAS if jax.default_backend() == "cpu" else 1
-    batch, threshold = int(settings["batch"]) // replicas, settings.get("outlier_threshold") or None
+    replicas = usual_replicas(_REPLICAS)
+    batch = max(int(settings["batch"]) // replicas, 1)
+    threshold = settings.get("outlier_threshold") or None
     start, frozen = draft.split()
     seam = np.zeros(0 if patch is None else len(patch.noise), np.float32)
     objective = Objective(frozen, training, patch, batch, threshold)
