@@ -28,7 +28,13 @@ from eddycast.cli import main
 from eddycast.data.atomic import partial_folder
 from eddycast.data.tensors import read_tensors
 
-MODEL = '[transition]\nsystem = "lorenz96"\nsize = 12\n[emission]\nnoise_variance = 1.0\n'
+MODEL = """[transition]
+system = "lorenz96"
+size = 12
+interval = 0.05
+[emission]
+noise_variance = 1.0
+"""
 INPUTS = {
     "run.nc": "simulate lorenz96 --set size=12 --members 8 --steps 600",
     "seen.nc": "observe run.nc",
@@ -38,10 +44,10 @@ INPUTS = {
 }
 SMALL = "--architecture local --set batch=32 --set climate_steps=20"
 COMMANDS = {
-    "simulate.nc": "simulate beta-plane --set n=64 --members 4 --steps 200 --spin-up 0",
+    "simulate.nc": "simulate beta-plane --set n=64 --members 4 --steps 120 --spin-up 0",
     "forecast.nc": "forecast jets --members 600 --steps 400 --keep-every 20",
     "train.safetensors": f"train run.nc {SMALL} --updates 1500",
-    "tune.safetensors": f"tune run.nc {SMALL} --updates 300 --trials 3 --set clip=0.5:2",
+    "tune.safetensors": f"tune run.nc {SMALL} --updates 100 --trials 2 --set clip=0.5:2",
     "events.nc": "events jets --set beta=1.35 --event nucleation --members 6000 --steps 30",
     "splitting.nc": "events jets --set beta=1.35 --event coalescence --members 64 --steps 40 "
     "--method splitting",
@@ -71,6 +77,8 @@ class Run:
         words = [*line.split(), *seed, "--out", str(out)]
         self.process = CONTEXT.Process(target=command_line, args=(words, self.log))
         self.process.start()
+        while self.outlasts(0.01) and not self.log.exists():
+            pass
 
     def outlasts(self, seconds):
         self.process.join(seconds)
@@ -105,7 +113,7 @@ def kills(line, whole, seconds, tally):
     out = Path("killed") / whole
     for number in itertools.cycle(SIGNALS):
         run, last = Run(line, out), tally["kills"] == KILLS
-        if run.outlasts(None if last else random.uniform(0.05, seconds)):
+        if run.outlasts(None if last else random.uniform(0.1, 0.7 * seconds)):
             with suppress(ProcessLookupError):
                 os.kill(run.process.pid, number)
                 tally["kills"] += 1

@@ -20,7 +20,13 @@ from pathlib import Path
 import eddycast
 from eddycast.cli.main import run
 
-MODEL = '[transition]\nsystem = "lorenz96"\nsize = 37\n[emission]\nnoise_variance = 1.0\n'
+MODEL = """[transition]
+system = "lorenz96"
+size = 37
+interval = 0.05
+[emission]
+noise_variance = 1.0
+"""
 COMMANDS = [
     "simulate beta-plane --set n=96 --members 3 --steps 10 --spin-up 0 --out jets.nc",
     "simulate lorenz96 --set size=37 --members 17 --steps 300 --out run.nc",
@@ -82,10 +88,24 @@ def sizes():
         call(1)
         return 1e6 * (call(1 + steps) - call(1)) / (members * steps)
 
-    for members in (1, 3, 17, 100, 1000):
+    for members in (1, 3, 7, 17, 100, 1000):
         each = cost(eddycast.forecast, members, 60_000 // (members + 8), model="jets")
         print(f"jets, {members} members: {each:.1f} µs", flush=True)
-    for n in (64, 96, 100, 128, 256, 512):
+    for sites in (40, 37, 1001):
+        options = {"system": "lorenz96", "settings": {"size": sites}}
+        run = eddycast.simulate(steps=300, seed=0, **options)
+        brief = {"updates": 1, "settings": {"climate_steps": 10, "checks": 1}, "seed": 0}
+        model = eddycast.train(run, architecture="local", **brief)
+        for members in (1, 3, 7, 17, 1000):
+            steps = 2 + 2_000_000 // (sites * members + 200)
+            solver = cost(eddycast.simulate, members, 5 * steps, spin_up=0, **options)
+            local = cost(eddycast.forecast, members, steps, model=model, start=run)
+            print(
+                f"lorenz96, {sites} sites, {members} members: {1e3 * solver / sites:.1f} ns a site;"
+                f" its emulator {1e3 * local / sites:.0f}",
+                flush=True,
+            )
+    for n in (64, 96, 97, 100, 104, 128, 150, 192, 256, 512):
         options = {"system": "beta-plane", "settings": {"n": n}, "spin_up": 0}
         # From rest, so the number of substeps hardly depends on the grid.
         options["settings"] |= {"interval": 100 * (128 / n) ** 2, "max_step": 0.1}
@@ -107,7 +127,7 @@ def workers(folder):
                     os.sched_setaffinity(int(thread.name), [core])
             job = {"settings": {"n": 128}, "members": 8, "spin_up": 0, "scheduler": client}
             job |= {"out": Path(folder) / "workers.nc", "overwrite": True, "seed": 0}
-            for steps in (1, 150):  # the first compiles
+            for steps in (1, 100):  # the first compiles
                 began = time.perf_counter()
                 eddycast.simulate("beta-plane", steps=steps, **job).close()
             seconds.append(time.perf_counter() - began)
