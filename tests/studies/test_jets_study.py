@@ -7,7 +7,7 @@ from eddycast.studies.stages import Size
 
 def test_the_study_keeps_to_the_protocol_and_writes_every_figure(cli, monkeypatch, tmp_path):
     counts = {"solver_members": 4, "emulator_members": 4, "other_members": 4, "spin_up": 5}
-    size = Size(64, 320, (40,), 40, 40, {"local": 10}, **counts)
+    size = Size(64, 320, (40,), 40, 40, {"local": 10}, 1, 10, **counts)
     monkeypatch.setattr(jets, "LAPTOP", size)
     monkeypatch.setattr(jets, "_RUNS", 2)
     monkeypatch.setattr(jets, "TEST_BETAS", (0.75, 1.65))
@@ -30,6 +30,7 @@ def test_the_study_keeps_to_the_protocol_and_writes_every_figure(cli, monkeypatc
     assert trainings["local-pretrained"][:2] == ((0.9, 0.9), None)
     betas, source, settings = trainings["local-tuned-40-slowly"]
     assert (betas, source, settings["learning_rate"]) == ((0.3, 2.7), "local-pretrained", 6e-3 / 50)
+    assert trainings["local-events"][2]["rollout"] == 4
     assert len(summary["transitions"]) == 4 and len(summary["data"]) == 2
     figures = {path.stem for path in (tmp_path / "jets").glob("*.png")}
     assert figures == {"figure1", "figure2", "figure5", "figure6", "data"}

@@ -15,7 +15,7 @@ from eddycast.data.atomic import replacing
 from eddycast.data.workspace import workspace
 from eddycast.report import jets as figures
 from eddycast.report.plain import plain
-from eddycast.studies.jets_events import transitions
+from eddycast.studies.jets_events import taught_mergers, transitions
 from eddycast.studies.stages import Size, Stages
 
 PRETRAINING_BETA = 0.9
@@ -31,6 +31,8 @@ LAPTOP = Size(
     protocol=400,
     test_steps=250,
     updates={"transformer": 2000, "local": 6000},
+    merger_runs=48,
+    merger_updates=10_000,
     solver_members=40,
     emulator_members=100_000,
     other_members=2000,
@@ -42,6 +44,8 @@ PAPER = Size(
     protocol=5000,
     test_steps=5000,
     updates={"transformer": 195_000, "local": 60_000},  # 250 epochs, for the transformer
+    merger_runs=480,
+    merger_updates=60_000,
     solver_members=1000,
     emulator_members=100_000,
     other_members=100_000,
@@ -130,7 +134,7 @@ def _contenders(stages: Stages) -> dict[str, str]:
         runs = _tuning_data(stages, most)
         return runs.assign_coords(y=runs["y"].drop_attrs())
 
-    models = {"local": _fine_tuned(stages, "local", most)}
+    models = {"local": taught_mergers(stages, stages.folder / "tuning.nc")}
     for architecture, updates in stages.size.updates.items():
         models[f"{architecture}, equivariant"] = _from_scratch(stages, architecture, most)
         name = stages.train(f"{architecture}-unsymmetric", bounded, architecture, updates)

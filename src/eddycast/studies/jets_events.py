@@ -18,6 +18,21 @@ HORIZONS = {100: 200, 25: 75}
 """How far ensembles run, by how long before the event they start."""
 _SEARCH_RUNS, _SEARCH_STEPS, _MOST_SEARCHES = 4, 500, 20
 _HISTORY = 8
+_NEIGHBOURS, _MERGER_STEPS, _MERGER_SPIN_UP, _ROLLOUT = (1.2, 1.5), 220, 0.4, 4
+
+
+def taught_mergers(stages: Stages, tuning: Path) -> str:
+    """An emulator that has seen enough mergers to time one.
+
+    The paper's long runs hold a handful near this β. Short ones from rest begin with too many jets.
+    """
+    size = stages.size
+    steps = min(_MERGER_STEPS, size.per_beta[-1])
+    mergers = stages.simulate("mergers", _NEIGHBOURS, size.merger_runs, steps, _MERGER_SPIN_UP)
+    settings = {"rollout": _ROLLOUT, "replicas": 1}
+    return stages.train(
+        "local-events", lambda: [tuning, mergers], "local", size.merger_updates, settings
+    )
 
 
 def transitions(stages: Stages, models: dict[str, str]) -> dict[str, Any]:

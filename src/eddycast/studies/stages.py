@@ -31,6 +31,9 @@ class Size(NamedTuple):
     test_steps: int
     updates: dict[str, int]
     """Of pre-training, and of training from scratch, by architecture."""
+    merger_runs: int
+    """Short runs at each β beside Figure 2's, for its emulator."""
+    merger_updates: int
     solver_members: int
     emulator_members: int
     other_members: int
@@ -47,6 +50,8 @@ class Size(NamedTuple):
             protocol=share(self.protocol, _SHORTEST_RUN),
             test_steps=share(self.test_steps, _SHORTEST_RUN),
             updates={name: share(count, 1) for name, count in self.updates.items()},
+            merger_runs=share(self.merger_runs, 1),
+            merger_updates=share(self.merger_updates, 1),
             solver_members=share(self.solver_members, _FEWEST_MEMBERS),
             emulator_members=share(self.emulator_members, _FEWEST_MEMBERS),
             other_members=share(self.other_members, _FEWEST_MEMBERS),
@@ -65,15 +70,17 @@ class Stages:
             command(out=path, seed=(self.seed + zlib.crc32(name.encode())) % 2**53)
         return path
 
-    def simulate(self, name: str, beta: Given, members: int, steps: int) -> Path:
-        settings = {"n": self.size.n, "beta": beta}
-        run = partial(eddycast.simulate, "beta-plane", settings=settings, spin_up=self.size.spin_up)
+    def simulate(
+        self, name: str, beta: Given, members: int, steps: int, spin_up_share: float = 1
+    ) -> Path:
+        settings, spin_up = {"n": self.size.n, "beta": beta}, spin_up_share * self.size.spin_up
+        run = partial(eddycast.simulate, "beta-plane", settings=settings, spin_up=round(spin_up))
         return self.make(f"{name}.nc", partial(run, members=members, steps=steps))
 
     def train(
         self,
         name: str,
-        data: Callable[[], Source],
+        data: Callable[[], Source | list[Source]],
         architecture: str,
         updates: int,
         settings: Mapping[str, object] | None = None,
