@@ -5,6 +5,7 @@
     python benchmarks/wide.py workers FOLDER     # two Dask workers against one
 
 Cold is with an empty cache of compiled programs. Python's is a second call in one process.
+All but `workers` give CPU time, so pin them to one core.
 """
 
 import contextlib
@@ -46,10 +47,11 @@ COMMANDS = [
 ]
 
 
-def clock(work, timer=time.perf_counter):
-    began = timer()
+def clock(work):
+    """CPU seconds, with those of child processes."""
+    began = time.process_time() + sum(os.times()[2:4])
     work()
-    return timer() - began
+    return time.process_time() + sum(os.times()[2:4]) - began
 
 
 def commands(folder):
@@ -59,9 +61,12 @@ def commands(folder):
     def shell(words, cache):
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
         command = [sys.executable, "-m", "eddycast", *words]
-        return clock(
-            lambda: subprocess.run(command, env=environment, capture_output=True, check=True)
-        )
+
+        def call():
+            ended = subprocess.run(command, env=environment, capture_output=True, text=True)
+            assert not ended.returncode, ended.stderr
+
+        return clock(call)
 
     def in_process(words):
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
@@ -81,9 +86,7 @@ def sizes():
         """CPU µs for each further member-step."""
 
         def call(count):
-            return clock(
-                lambda: command(members=members, steps=count, **options), time.process_time
-            )
+            return clock(lambda: command(members=members, steps=count, **options))
 
         call(1)
         return 1e6 * (call(1 + steps) - call(1)) / (members * steps)

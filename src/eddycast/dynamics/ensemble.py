@@ -18,6 +18,7 @@ from eddycast.dynamics.workers import Workers
 
 # Tiles take turns, so that three members keep two cores busy to the end.
 _TILES_PER_WORKER = 4
+_MOST_LENGTHENING = 4
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,9 @@ def stream(
     """
     cursor = cursor or Cursor.at_start(ensemble)
     tiling, size = ensemble.dynamics.tiling, cursor.tile_size
+    capacity = tiling.steps
+    if ensemble.dynamics.differentiable:  # so compiled whole: few members cost less than the call
+        capacity *= int(np.clip(tiling.members // size // 2, 1, _MOST_LENGTHENING))
     ends = np.append(np.asarray(stops, int), steps)
     tiles, workers = -(-(ensemble.size + cursor.skipped) // size), Workers(tiling)
 
@@ -128,9 +132,9 @@ def stream(
         return np.clip(tile * size - cursor.skipped + np.arange(size), 0, ensemble.size - 1)
 
     def work(tile: int, taken: int, batch: Batch) -> tuple[int, range, Batch, Outputs]:
-        count = int(min(tiling.steps, ends[np.searchsorted(ends, taken, "right")] - taken))
+        count = int(min(capacity, ends[np.searchsorted(ends, taken, "right")] - taken))
         batch, outputs = advance(
-            ensemble.dynamics, batch, ensemble.first_step + taken, count, tiling.steps
+            ensemble.dynamics, batch, ensemble.first_step + taken, count, capacity
         )
         return tile, range(taken + 1, taken + count + 1), batch, outputs
 
