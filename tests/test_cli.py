@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 import eddycast
 
 
@@ -22,22 +24,43 @@ def test_a_wrong_command_line_gets_one_line(cli):
     assert "did you mean 'beta-plane'" in cli("simulate betaplane --steps 1 --out run.nc").refusal
 
 
-def test_ctrl_c_leaves_at_once_without_shutting_down_around_busy_threads():
-    script = """
-import threading
+def run_in_main(body, *words):
+    """A whole process, whose command runs these lines."""
+    script = f"""
+import signal, threading, time
+from importlib.util import find_spec
 from eddycast.cli import main
 from eddycast.cli.commands import info
 
-def interrupted():
-    threading.Thread(target=threading.Event().wait).start()
-    raise KeyboardInterrupt
+def own(system: str = "", scheduler: str = ""):
+    {body}
 
-info.info = interrupted
+signal.signal(signal.SIGINT, signal.default_int_handler)
+info.info = own
 main.main()
 """
-    command = [sys.executable, "-c", script, "interrupted"]
-    ended = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
-    assert (ended.returncode, ended.stderr.split(";")[0]) == (130, "interrupted")
+    command = [sys.executable, "-c", script, "own", *words]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        ("signal.raise_signal(signal.SIGINT)", 130),
+        ("signal.raise_signal(signal.SIGTERM)", 143),
+        # Python drops an exception that is raised in a finaliser.
+        ("type('T', (), {'__del__': lambda _: signal.raise_signal(2)})(); time.sleep(60)", 130),
+    ],
+)
+def test_a_signal_ends_a_command_at_once_whatever_its_threads_do(body, code):
+    ended = run_in_main(f"threading.Thread(target=threading.Event().wait).start(); {body}")
+    assert (ended.returncode, ended.stderr.split(";")[0]) == (code, "interrupted")
+
+
+@pytest.mark.parametrize("words", ["", "--scheduler=here", "--system mine.py:step"])
+def test_dask_is_hidden_unless_a_cluster_or_a_users_code_may_need_it(words):
+    ended = run_in_main("print(bool(find_spec('dask')))", *words.split())
+    assert ended.stdout.strip() == str(bool(words))
 
 
 def test_running_out_of_memory_gets_one_line(cli, monkeypatch):
