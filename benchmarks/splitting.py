@@ -77,7 +77,7 @@ def jets(runs, member, snapshot, event, *horizons):
     direct, seconds = timed("jets", **question, steps=horizons[-1], members=100_000)
     print(f"direct took {seconds:.0f} s")
     for steps in reversed(horizons):
-        rare, seconds = timed("jets", **question, steps=steps, members=512, method="splitting")
+        rare, seconds = timed("jets", **question, steps=steps, members=2048, method="splitting")
         sampled = direct.sel(step=steps)
         print(
             f"{steps} steps: direct {float(sampled['cdf']):.3g} {sampled['cdf_interval'].values}, "
