@@ -1,11 +1,20 @@
 import json
 
+import jax
 import numpy as np
 import pytest
 import xarray as xr
 
 import eddycast
 from eddycast.api.observe import observe
+
+
+@pytest.fixture
+def quick_compilation():
+    """For tests whose programs take far longer to optimise than to run."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(scope="session")

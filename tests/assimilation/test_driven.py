@@ -6,7 +6,10 @@ import pytest
 import xarray as xr
 
 import eddycast
-from eddycast import EddycastError, EddycastWarning
+from eddycast import EddycastError
+from eddycast.assimilation.alignment import align, off_the_mask
+from eddycast.assimilation.model_file import ModelFile
+from eddycast.data.observations import read_record
 
 MODEL = {"emission": {"noise_variance": 1.0}}
 # Of x' = x / 2 + noise of variance 0.01: a filter does about as well as the known drivers alone.
@@ -33,6 +36,7 @@ def errors(result, truth):
     return result["state_mean"].values[0, :, 0] - truth["x"].values[:, 0]
 
 
+@pytest.mark.usefixtures("quick_compilation")
 def test_a_filter_follows_the_season_and_the_forcings_and_goes_on(lake, tmp_path):
     model, truth, seen = lake
     seen = seen.rename(time="valid_time").expand_dims("realization")
@@ -49,12 +53,13 @@ def test_a_filter_follows_the_season_and_the_forcings_and_goes_on(lake, tmp_path
 
 
 def test_values_between_a_point_and_a_mask_are_of_that_point(lake):
-    model, truth, seen = lake
-    dates, x = truth["time"].values[:40], seen["x"].values[:40, 0]
-    rows = pd.DataFrame({"time": dates.repeat(2), "site": [0.5, 1] * 40, "value": x.repeat(2)})
-    with pytest.warns(EddycastWarning, match="40 values lie where the model is masked"):
-        result = eddycast.assimilate(rows, MODEL, system=model, forcings=truth, seed=0)
-    assert np.nanstd(result["innovation"]) == pytest.approx(1, abs=0.3)
+    whole = ModelFile.read(MODEL | {"initial": {"mean": 50, "variance": 1}}).build(lake[0])
+    table = pd.DataFrame({"time": 0, "site": [0.25, 1], "value": [3.0, 4.0]})
+    aligned = align(read_record(table), whole.transition.layout, whole.emission)
+    rows, (note,) = off_the_mask(aligned, whole)
+    assert rows.read(np.array([[[7.0, 0.0]]]))[0, 0, 0] == 7
+    np.testing.assert_array_equal(rows.values.ravel(), [3, np.nan])
+    assert note == "the model is masked at 1 of the values, which are left out"
 
 
 def test_missing_drivers_are_named(lake):

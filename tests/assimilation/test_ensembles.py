@@ -165,6 +165,7 @@ def test_the_forcing_is_estimated_and_carried_into_a_forecast(chaos, summary):
     assert np.sqrt(((ahead.x.values.mean(0) - truth.x.values[0, 390:]) ** 2).mean()) < 0.6
 
 
+@pytest.mark.usefixtures("quick_compilation")
 def test_an_emulator_as_the_transition_with_its_parameter_unknown(summary, tmp_path):
     def runs(coefficient, **options):
         settings = {"size": 4, "coefficient": coefficient}

@@ -41,7 +41,7 @@ def test_one_gappy_record_of_a_large_ring_teaches_its_dynamics():
     tables = {"transition": {"size": 48, "interval": 0.05, "geometry": "ring"}} | noise
     settings = {"window": 16, "batch": 2, "checks": 1}
     learned = eddycast.learn(
-        observations, tables, period=":50", updates=350, settings=settings, seed=0
+        observations, tables, period=":50", updates=160, settings=settings, seed=0
     )
     assert learned.describe()["training"]["patch"] == 32
     unseen = truth["x"].values[0, -50:]

@@ -82,7 +82,7 @@ def off_the_mask(rows: Observations, model: StateSpaceModel) -> tuple[Observatio
         total = weights.sum(axis=-1, keepdims=True)
         rows, lost = replace(rows, weights=weights / np.maximum(total, 1e-30)), total[..., 0] == 0
     lost = lost & np.isfinite(rows.values)
-    notes = [f"{lost.sum():,} values lie where the model is masked, and are left out"]
+    notes = [f"the model is masked at {lost.sum():,} of the values, which are left out"]
     return replace(rows, values=np.where(lost, np.nan, rows.values)), notes * bool(lost.any())
 
 
