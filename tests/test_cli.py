@@ -27,7 +27,7 @@ def test_a_wrong_command_line_gets_one_line(cli):
 def run_in_main(body, *words):
     """A whole process, whose command runs these lines."""
     script = f"""
-import signal, threading, time
+import signal, sys, threading, time
 from importlib.util import find_spec
 from eddycast.cli import main
 from eddycast.cli.commands import info
@@ -59,7 +59,9 @@ def test_a_signal_ends_a_command_at_once_whatever_its_threads_do(body, code):
 
 @pytest.mark.parametrize("words", ["", "--scheduler=here", "--system mine.py:step"])
 def test_dask_is_hidden_unless_a_cluster_or_a_users_code_may_need_it(words):
-    ended = run_in_main("print(bool(find_spec('dask')))", *words.split())
+    ended = run_in_main(
+        "print(find_spec('dask') is not None or 'dask' in sys.modules)", *words.split()
+    )
     assert ended.stdout.strip() == str(bool(words))
 
 

@@ -9,7 +9,8 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Annotated, Any
 
 import platformdirs
 import typer
@@ -23,6 +24,14 @@ from eddycast.version import __version__
 
 _USER_MISTAKE, _INTERRUPTED = 2, 128 + signal.SIGINT
 _MAY_NEED_DASK = re.compile(r"^--scheduler|:[^\W\d][\w.]*$")  # or a user's module:function
+
+
+class _WithoutDask(PathFinder):
+    """As if Dask were not installed. xarray would spend 0.8 s of every run on importing it."""
+
+    @classmethod
+    def find_spec(cls, fullname: str, *where: Any, **named: Any) -> ModuleSpec | None:
+        return None if fullname == "dask" else super().find_spec(fullname, *where, **named)
 
 
 def build_app() -> typer.Typer:
@@ -73,7 +82,7 @@ def main() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
     if "xarray" not in sys.modules and not any(map(_MAY_NEED_DASK.search, sys.argv[1:])):
-        sys.modules["dask"] = None  # type: ignore[assignment]  # xarray would take 0.8 s to load it
+        sys.meta_path[:] = [_WithoutDask if each is PathFinder else each for each in sys.meta_path]
     gc.set_threshold(*gc.get_threshold()[:2], 100)  # full searches took a tenth of the start-up
     with leaving_on_signals("interrupted; the same command goes on from any saved work"):
         if (code := run(sys.argv[1:])) == _INTERRUPTED:
