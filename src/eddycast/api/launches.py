@@ -136,7 +136,7 @@ class Launch:
         parameters |= {name: values[rows] for name, values in final.estimated.items()}
         calendar: Attributes = {key: str(value) for key, value in final.time.attrs.items()}
         return cls(
-            replace(transition.layout, time_attributes=calendar),
+            replace(transition.layout, time_attributes=calendar, style=final.style),
             float(final.time),
             members,
             draws,

@@ -129,6 +129,7 @@ class FinalEnsemble:
     parameters: dict[str, float]
     """Those that were not estimated."""
     time: xr.DataArray
+    style: Style
 
     @classmethod
     def read(cls, source: Source, transition: Transition) -> Self:
@@ -147,7 +148,8 @@ class FinalEnsemble:
         vectors = vectors.reshape(-1, *vectors.shape[-2:])
         states, extra = np.split(vectors, [math.prod(transition.shape)], axis=-1)
         estimated = dict(zip(stored["estimated"], np.moveaxis(extra, -1, 0), strict=True))
-        return cls(name, states, estimated, stored["parameters"], time)
+        style = Style(*(dataset.encoding.get(f"{d}_name") or d for d in ("time", "member")))
+        return cls(name, states, estimated, stored["parameters"], time, style)
 
     def time_in(self, record: Record) -> float:
         ours, theirs = self.time.attrs.get("units"), record.time_attributes.get("units")
