@@ -8,7 +8,9 @@ import xarray as xr
 import eddycast
 from eddycast import EddycastError
 from eddycast.assimilation.alignment import align, off_the_mask
+from eddycast.assimilation.emission import Selection
 from eddycast.assimilation.model_file import ModelFile
+from eddycast.data.labels import label
 from eddycast.data.observations import read_record
 
 MODEL = {"emission": {"noise_variance": 1.0}}
@@ -45,11 +47,47 @@ def test_a_filter_follows_the_season_and_the_forcings_and_goes_on(lake, tmp_path
     assert first["state_mean"].dims == ("realization", "valid_time", "site")
     assert first["state_mean"].sel(site=1).isnull().all()
     assert np.sqrt(np.mean(errors(first, truth.isel(time=slice(40)))[8:] ** 2)) < 1.4 * RMSE
+    # The forcings before the first time are unknown, and the prior has to allow for that.
+    spreads = np.sqrt(first["state_variance"].values[0, :8, 0])
+    assert (np.abs(errors(first, truth.isel(time=slice(40)))[:8]) < 3.5 * spreads).all()
+    assert spreads[0] > 0.5
 
-    second = eddycast.assimilate(halves[1], MODEL, system=model, start=path, forcings=truth, seed=0)
+    second = eddycast.assimilate(halves[1], MODEL, system=model, start=path, truth=truth, seed=0)
     assert np.sqrt(np.mean(errors(second, truth.isel(time=slice(40, None))) ** 2)) < 1.4 * RMSE
-    ahead = eddycast.forecast(model, path, forcings=truth, steps=12, seed=0)["x"].values.mean(0)
-    np.testing.assert_allclose(ahead[:, 0], truth["x"][40:52, 0], atol=4 * RMSE)
+    future = truth.isel(time=slice(40, 52))
+    ahead = eddycast.forecast(model, path, forcings=future, steps=12, seed=0)["x"]
+    np.testing.assert_allclose(ahead.mean("realization")[:, 0], future["x"][:, 0], atol=4 * RMSE)
+
+
+def test_a_prior_comes_from_data_with_a_mask_and_forcings(lake, tmp_path):
+    model, truth, _ = lake
+    truth.to_netcdf(path := tmp_path / "runs.nc")
+    whole = ModelFile.read(MODEL | {"initial": {"data": str(path)}}).build(model)
+    assert np.isfinite(whole.initial.mean).all() and whole.initial.anomalies.any()
+
+
+@pytest.mark.parametrize("names", [("latitude", "longitude"), ("lat", "lon"), ("j", "i")])
+def test_a_map_is_placed_by_its_coordinates_whatever_they_are_called(names):
+    values = np.arange(24.0).reshape(2, 4, 3)
+    points = {"latitude": [30.0, 20, 10, 0], "longitude": [0.0, 10, 20]}
+    data = xr.Dataset({"a": (("time", *points), values)}, {"time": [0.0, 1], **points})
+    layout, emission = label(data).layout, Selection(np.ones(()), 12)
+    seen = data.rename(dict(zip(points, names, strict=True)))
+    placed = align(read_record(seen), layout, emission).values
+    np.testing.assert_array_equal(placed[0], values[:, ::-1].reshape(2, 12))
+    with pytest.raises(EddycastError, match=r"row of .* descends"):
+        other = data.rename(latitude="row").assign_coords(row=[3, 2, 1, 0])
+        align(read_record(other), layout, emission)
+
+
+def test_bare_values_are_refused_if_the_model_learned_from_descending_points(tmp_path):
+    values = np.random.default_rng(0).normal(size=(200, 3))
+    data = xr.Dataset({"a": (("time", "lat"), values)}, {"time": range(200), "lat": [20, 10, 0]})
+    eddycast.train(data, architecture="linear", out=(path := tmp_path / "m.safetensors"))
+    with pytest.raises(EddycastError, match="no axis is flipped"):
+        eddycast.forecast(path, values, steps=1)
+    with pytest.raises(EddycastError, match="no axis is flipped"):
+        eddycast.assimilate(data.drop_vars("lat"), MODEL | {"transition": {"system": str(path)}})
 
 
 def test_values_between_a_point_and_a_mask_are_of_that_point(lake):

@@ -99,8 +99,13 @@ def assimilate(
         since = None if earlier is None else earlier.time_in(record)
         aligned = align(record, whole.transition.layout, whole.emission, since)
         aligned, notes = off_the_mask(aligned, whole)
-        transition, counted, extrapolations = driven_through(
-            whole.transition, aligned, record, observations, forcings
+        transition, counted, extrapolations, last_forcings = driven_through(
+            whole.transition,
+            aligned,
+            record,
+            observations,
+            forcings,
+            earlier.forcings if earlier else {},
         )
         if isinstance(source, ModelFile) and earlier is None:
             whole = replace(whole, initial=source.initial(transition))
@@ -161,7 +166,8 @@ def assimilate(
             "period": period,
             "forcings": None if forcings is None else name_of(forcings),
             "start": earlier and earlier.name,
-            "state": describe_state(whole.transition) | {"time": shown.times[0, -1]},
+            "state": describe_state(whole.transition)
+            | {"time": shown.times[0, -1], "forcings": last_forcings},
             "variables": ["state_mean"],
         }
         told = extrapolations + notes
@@ -210,6 +216,8 @@ def _truths(
     if truth is None:
         return {}
     record, layout, truths = read_record(truth), model.transition.layout, {}
+    if isinstance(emulator := model.transition.dynamics, Emulator):
+        record = record.without(emulator.drivers.names)
     size = record.values.shape[2]
     if learned and size == model.emission.size:
         channels = site_layout(size, layout.interval)

@@ -96,7 +96,7 @@ def model_runs(
     if forcings is not None and not (isinstance(dynamics, Emulator) and dynamics.drivers.forcings):
         raise EddycastError("the model has no forcings; drop --forcings, or train with --forcing")
     if isinstance(dynamics, Emulator) and dynamics.drivers.count:
-        rows, notes = driving_for(dynamics, launch, forcings, horizon)
+        rows, notes, _ = driving_for(dynamics, launch, forcings, horizon)
         kind, first_step = CountedEnsemble, first_step % 2**20
         dynamics = dynamics.driven_by(rows, first_step)
 

@@ -1,7 +1,7 @@
 """What an ensemble runs, and where it begins: the end of trajectories, or a posterior."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -61,6 +61,8 @@ class Launch:
     description: dict[str, object]
     start: Start | None = None
     """If these are the ends of trajectories."""
+    forcings: Mapping[str, float] = field(default_factory=dict)
+    """At its time, if it is a posterior."""
 
     @classmethod
     def read(
@@ -143,4 +145,5 @@ class Launch:
             parameters,
             lambda starts, draws: states[starts, draws].astype(np.float32),
             {"time": float(final.time), "fingerprint": fingerprint((states, parameters))},
+            forcings=final.forcings,
         )

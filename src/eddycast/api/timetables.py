@@ -1,5 +1,6 @@
 """Give an emulator the season and the forcings of the times that it is to run through."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from eddycast.assimilation.observations import Observations
 from eddycast.data.clock import is_dated, shown
 from eddycast.data.drivers import calendar_drivers, drivers_of, units_of
 from eddycast.data.labels import Labelled, label
-from eddycast.data.months import of_same_months
+from eddycast.data.months import of_same_months, on_calendar
 from eddycast.data.netcdf import Source
 from eddycast.data.observations import Record
 from eddycast.dynamics.ensemble import Ensemble
@@ -35,6 +36,15 @@ class CountedEnsemble(Ensemble):
 class Driving(NamedTuple):
     rows: Float[np.ndarray, "time column"]
     warnings: list[str]
+    last_forcings: dict[str, float]
+
+
+class Driven(NamedTuple):
+    transition: Transition
+    rows: Observations
+    """Timed by the transition's timetable."""
+    warnings: list[str]
+    last_forcings: dict[str, float]
 
 
 def driving_for(
@@ -52,6 +62,8 @@ def driving_for(
     length = 1 + (horizon or 0) * bool(drivers.forcings)
     times = launch.time + layout.interval * np.arange(length)
     series = {name: np.full(length, np.nan) for name in drivers.names}
+    for name, value in launch.forcings.items():
+        series[name][0] = value
     if forcings is not None:
         file = label(forcings, drivers.names, interval=layout.interval)
         _require_aligned(file, launch)
@@ -69,14 +81,16 @@ def driving_for(
         _take(start, launch.members, launch, times, present)
     for name, values in series.items():
         if np.isnan(values).any():
-            first = shown(times[np.isnan(values).argmax()], layout.time_attributes)
+            dates = on_calendar(times, layout.time_attributes, layout.interval)
+            first = shown(dates[np.isnan(values).argmax()], layout.time_attributes)
             raise EddycastError(
                 f"the model needs the forcing {name} up to the last step, and has none for "
                 f"{first}; give a file that holds it with --forcings, or take fewer steps"
             )
     warnings = drivers.extrapolations(series)
+    last = {name: float(values[-1]) for name, values in series.items()}
     series |= calendar_drivers(times[:1], layout)
-    return Driving(drivers.rows(series, launch.time, layout.interval, length), warnings)
+    return Driving(drivers.rows(series, launch.time, layout.interval, length), warnings, last)
 
 
 def driven_through(
@@ -85,13 +99,14 @@ def driven_through(
     record: Record,
     observations: Source,
     forcings: Source | None,
-) -> tuple[Transition, Observations, list[str]]:
-    """For a filter: the transition with its timetable, the rows timed by that, and any warnings."""
+    first_forcings: Mapping[str, float],
+) -> Driven:
+    """For a filter: the transition with its timetable."""
     model, layout = transition.dynamics, transition.layout
     if forcings is not None and not (isinstance(model, Emulator) and model.drivers.forcings):
         raise EddycastError("the model has no forcings; drop --forcings")
     if not (isinstance(model, Emulator) and model.drivers.count):
-        return transition, rows, []
+        return Driven(transition, rows, [], {})
     if not (is_dated(layout.time_attributes) and is_dated(record.time_attributes)):
         layout = replace(layout, time_attributes=record.time_attributes)
     if forcings is None and model.drivers.forcings:
@@ -105,10 +120,12 @@ def driven_through(
             ) from error
     first = of_same_months(np.asarray(rows.times[0, :1]), layout.time_attributes).item()
     steps = rows.stride * np.arange(rows.times.shape[1])
-    launch = Launch(layout, first, range(1), 1, {}, lambda *_: np.empty(0), {})
-    table, notes = driving_for(model, launch, forcings, int(steps[-1]))
+    launch = Launch(
+        layout, first, range(1), 1, {}, lambda *_: np.empty(0), {}, None, first_forcings
+    )
+    table, notes, last = driving_for(model, launch, forcings, int(steps[-1]))
     counted = replace(rows, times=np.broadcast_to(steps * layout.interval, rows.times.shape))
-    return replace(transition, dynamics=model.driven_by(table)), counted, notes
+    return Driven(replace(transition, dynamics=model.driven_by(table)), counted, notes, last)
 
 
 def _require_aligned(file: Labelled, launch: Launch) -> None:

@@ -183,6 +183,8 @@ def _probes(record: Record, layout: Layout, emission: Emission) -> Probes | None
     places = _places(record, layout.grid)
     if places is None:
         if in_order:
+            if emission.sites is not None:
+                layout.require_plain_order(record.name)
             return None
         axes = " and ".join(axis.name for axis in layout.grid)
         if not record.ordered:
@@ -220,6 +222,9 @@ def _places(record: Record, grid: tuple[Axis, ...]) -> list[np.ndarray] | None:
     known = record.positions
     spelled = {key.lower(): key for key in known} | {key: key for key in known}
     keys = [spelled.get(axis.name) or spelled.get(axis.name.lower(), "") for axis in grid]
+    for at, axis in enumerate(grid):
+        others = [key for key in known if key not in keys]
+        keys[at] = keys[at] or next((k for k in others if _stands_for(axis, k, record)), "")
     if keys == [""]:
         only = next(iter(known)) if len(known) == 1 and not record.ordered else ""
         keys = [spelled.get("position", only)]
@@ -234,7 +239,27 @@ def _places(record: Record, grid: tuple[Axis, ...]) -> list[np.ndarray] | None:
         return [known[key] for key in keys]
     if len(grid) == 1 and len(grid[0].values) == 1 and not record.ordered and not known:
         return [np.full((1, 1, 1), grid[0].values[0])]
+    if record.ordered and (backwards := [key for key in known if _descends(known[key])]):
+        raise EddycastError(
+            f"{backwards[0]} of {record.name} descends, and the model has no such axis; give the "
+            f"coordinates the names {', '.join(axis.name for axis in grid)}, or drop them"
+        )
     return None
+
+
+def _stands_for(axis: Axis, name: str, record: Record) -> bool:
+    """Whether a coordinate is this axis under a shorter name, or has exactly its points."""
+    short, long = sorted((name.lower(), axis.name.lower()), key=len)
+    if len(short) > 2 and long.startswith(short):
+        return True
+    points = np.unique(record.positions[name])
+    return record.ordered and len(points) == len(axis.values) and np.allclose(points, axis.values)
+
+
+def _descends(positions: np.ndarray) -> bool:
+    slots = positions[0, 0]
+    in_order = slots[np.sort(np.unique(slots, return_index=True)[1])]
+    return len(in_order) > 1 and bool((np.diff(in_order) < 0).all())
 
 
 def _variable_numbers(record: Record, layout: Layout) -> np.ndarray:

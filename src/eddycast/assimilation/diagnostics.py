@@ -88,7 +88,7 @@ class Fit(NamedTuple):
         return white and not self.contradicts_noise and not self.lost.any()
 
     def warnings(self, times: np.ndarray, clock: Clock) -> list[str]:
-        remedy = "check the model, or try --estimate Q,R, more --members, --inflation or letkf"
+        remedy = "check the model, or try more --members, --inflation, letkf or --estimate R"
         if self.lost.any():
             member, row = np.argwhere(self.lost)[0]
             return [

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -14,6 +15,7 @@ from eddycast.assimilation.model import Initial, Transition
 from eddycast.data.trajectories import read_trajectories
 from eddycast.dynamics.ensemble import Ensemble, stream
 from eddycast.dynamics.gaussian import Covariance, with_noise
+from eddycast.emulators.fitted import Fitted
 from eddycast.errors import EddycastError
 from eddycast.progress import task
 from eddycast.systems.interface import System
@@ -75,7 +77,10 @@ def from_moments(transition: Transition, mean: np.ndarray, variance: np.ndarray)
 
 def from_data(transition: Transition, path: Path) -> Initial:
     """From states spread evenly over some runs."""
-    runs, history = read_trajectories(path), transition.dynamics.history
+    dynamics, history = transition.dynamics, transition.dynamics.history
+    forced = isinstance(dynamics, Fitted) and dynamics.drivers.forcings
+    names = transition.layout.names if forced else ()
+    runs = read_trajectories(path, names, partial=bool(transition.masked.any()))
     transition.layout.require_fit(runs.layout, "the model", str(path))
     ends = [(run, end) for run in runs.segments for end in range(history, len(run.values) + 1)]
     if len(ends) < 2:
@@ -106,16 +111,16 @@ def from_climate(transition: Transition, priors: Sequence[ParameterPrior]) -> In
         window = (members, dynamics.history, *transition.layout.shape)
         starts = dynamics.states_from(np.broadcast_to(dynamics.origin, window))
         steps = _EMULATOR_SPIN_UP
-    states = np.array(starts)
-    runs = Ensemble(
-        transition.as_dynamics(),
-        np.array(starts).__getitem__,
-        parameters,
-        np.arange(members),
-        seed=0,
-        # An emulator's runs end at the first time of its timetable, and so in the right season.
-        epoch=0.0 if isinstance(dynamics, System) else -steps * dynamics.interval,
-    )
+    states, epochs = np.array(starts), np.zeros(members)
+    if isinstance(dynamics, Fitted) and dynamics.timetable is not None:
+        # Each run has a past of its own, which ends in the season and forcings of the first time.
+        pasts = dynamics.drivers.histories(
+            np.asarray(dynamics.timetable.rows[0]), members, steps + 1
+        )
+        transition = replace(transition, dynamics=dynamics.driven_by(np.concatenate(pasts)))
+        epochs[:] = np.arange(members) * (steps + 1) * dynamics.interval
+    first_states, streams = states.copy().__getitem__, np.arange(members)
+    runs = Ensemble(transition.as_dynamics(), first_states, parameters, streams, 0, epoch=epochs)
     with task("Finding the model's climate", members * steps) as report:
         done = 0
         for chunk in stream(runs, steps) if steps else ():

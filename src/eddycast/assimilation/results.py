@@ -130,6 +130,8 @@ class FinalEnsemble:
     """Those that were not estimated."""
     time: xr.DataArray
     style: Style
+    forcings: dict[str, float]
+    """At that time."""
 
     @classmethod
     def read(cls, source: Source, transition: Transition) -> Self:
@@ -148,8 +150,10 @@ class FinalEnsemble:
         vectors = vectors.reshape(-1, *vectors.shape[-2:])
         states, extra = np.split(vectors, [math.prod(transition.shape)], axis=-1)
         estimated = dict(zip(stored["estimated"], np.moveaxis(extra, -1, 0), strict=True))
-        style = Style(*(dataset.encoding.get(f"{d}_name") or d for d in ("time", "member")))
-        return cls(name, states, estimated, stored["parameters"], time, style)
+        names = dataset.encoding
+        style = Style(names.get("time_name", "time"), names.get("member_name", "member"))
+        forcings = stored.get("forcings", {})
+        return cls(name, states, estimated, stored["parameters"], time, style, forcings)
 
     def time_in(self, record: Record) -> float:
         ours, theirs = self.time.attrs.get("units"), record.time_attributes.get("units")

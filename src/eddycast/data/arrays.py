@@ -83,6 +83,7 @@ def from_array(array: np.ndarray, name: str, hints: Hints, path: Path | None = N
         dataset = xr.Dataset({like.names[0] if like else UNNAMED: variable}, coordinates)
         dataset.encoding["unnamed"] = True
         return dataset
+    like.require_plain_order(name, bool(hints.dimensions))
     for axis in like.grid:
         if variable.sizes.get(axis.name) == len(axis.values):
             coordinates[axis.name] = (axis.name, np.array(axis.values), axis.attributes)  # type: ignore[assignment]

@@ -47,7 +47,8 @@ def in_order(
             points[dimension] = np.argsort(order)
     ranked = sorted(grid, key=lambda each: axis_rank(each, dataset.variables[each]))
     time, member = (dataset.encoding.get(f"{each}_name", each) for each in ("time", "member"))
-    style = Style(time, member, tuple(grid), points, own)
+    reordered = "points" if points else "axes" * (ranked != [*grid])
+    style = Style(time, member, tuple(grid), points, own, reordered)
     return dataset, tuple(_axis(dataset[each], name) for each in ranked), style
 
 

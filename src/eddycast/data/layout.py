@@ -74,6 +74,8 @@ class Style:
     points: dict[str, np.ndarray] = field(default_factory=dict)
     """For each axis that does not ascend, the indices that give the file's order."""
     coordinates: dict[str, "xr.Variable"] = field(default_factory=dict)
+    reordered: str = ""
+    """What reading had to sort: "points", or else "axes", or nothing. A stored layout keeps it."""
 
 
 @dataclass(frozen=True)
@@ -147,13 +149,23 @@ class Layout:
     def to_json(self) -> dict[str, Any]:
         stored = asdict(replace(self, style=Style()))
         del stored["style"]
-        return stored
+        return stored | ({"reordered": self.style.reordered} if self.style.reordered else {})
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         variables = tuple(Variable(**variable) for variable in stored["variables"])
         grid = tuple(Axis(**axis | {"values": tuple(axis["values"])}) for axis in stored["grid"])
-        return replace(cls(**stored), variables=variables, grid=grid)
+        style = Style(reordered=str(stored.get("reordered", "")))
+        fields = {name: value for name, value in stored.items() if name != "reordered"}
+        return replace(cls(**fields), variables=variables, grid=grid, style=style)
+
+    def require_plain_order(self, name: str, axes_named: bool = False) -> None:
+        """Refuse values with no coordinates, if they might be in either of two orders."""
+        if self.style.reordered == "points" or (self.style.reordered and not axes_named):
+            raise EddycastError(
+                f"{name} has no coordinates, and the model's data was not stored as "
+                f"{_describe(self.grid)}; give it coordinates, so that no axis is flipped"
+            )
 
 
 def _seconds(clock: Clock) -> float:

@@ -99,6 +99,21 @@ class Drivers:
             longer[:, 0] = (rows[0, 0] + np.arange(length) / self.year) % 1
         return longer
 
+    def histories(self, last: np.ndarray, count: int, length: int) -> np.ndarray:
+        """`count` timetables that lead up to the row `last`, for a past that is not known.
+
+        Their forcings roam the trained range, some quickly and some as slowly as a trend.
+        """
+        random, shape = np.random.default_rng(0), (count, len(self.forcings))
+        keep = np.exp(-np.exp(random.uniform(-np.log(length), 1, shape)))
+        rows = np.tile(last, (count, length, 1))
+        for step in reversed(range(length - 1)):
+            kick = np.sqrt((1 - keep**2) / 3) * random.standard_normal(shape)
+            rows[:, step, 1:] = np.clip(keep * rows[:, step + 1, 1:] + kick, -1, 1)
+        if self.year:
+            rows[..., 0] = (last[0] + np.arange(1 - length, 1) / self.year) % 1
+        return rows
+
     def require_units(self, units: Mapping[str, str], name: str) -> None:
         require_units(dict(self.units), units, "the model", name)
 
