@@ -113,7 +113,7 @@ class Course:
         # A walker that is done runs on to the end of its leg, but each leg costs a call.
         stride = _STRIDE if gauged is None else _GAUGED_STRIDE
         stride *= 4 if not stop or math.prod(walkers.states.shape[1:]) <= _SMALL_STATE else 1
-        stride *= 2 if gauged is None and self.steps > 4 * _STRIDE else 1
+        stride *= 4 if gauged is None and self.steps > 4 * _STRIDE else 1
         legs = -(-self.steps // min(stride, self.ensemble.dynamics.tiling.steps))
         stride = -(-self.steps // legs)
         rows = np.argsort(walkers.steps, kind="stable")  # so that a tile's walkers end together
