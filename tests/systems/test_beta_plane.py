@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from eddycast.systems.beta_plane import scheme
+from eddycast.systems.beta_plane.kernel.passes import points_for
 from eddycast.systems.beta_plane.spectral import as_spectrum
 from eddycast.systems.beta_plane.system import BetaPlane
 
@@ -23,7 +24,7 @@ def build(members=1, **given):
 
 
 def step(solver, states, parameters, keys=KEYS):
-    method = BetaPlane.step_batch if solver.use_kernel else step_in_jax
+    method = BetaPlane.step_batch if solver.kernel_points else step_in_jax
     return np.asarray(
         method(solver, states, parameters, np.zeros(len(states)), keys[: len(states)])
     )
@@ -81,7 +82,7 @@ def distance(ours, theirs):
 def test_follows_a_float64_oracle_while_the_flow_changes_completely(n):
     physics = {"beta": 2.0, "drag": 0.02, "hyperviscosity": 0.5}
     solver, parameters = build(n=n, interval=6, max_step=0.02, injection=0, pad=0, **physics)
-    assert solver.use_kernel == (n == 32 and jax.default_backend() == "cpu")
+    assert bool(solver.kernel_points) == (n == 32 and jax.default_backend() == "cpu")
     psi = random_flow(n)
     before = state_of(solver, psi)
     after = step(solver, before, parameters)[0]
@@ -142,11 +143,16 @@ def test_each_member_is_forced_at_its_own_rate_and_scale_on_eddies_alone():
 def test_the_kernel_equals_jax(n):
     solver, parameters = build(2, n=n, interval=64 / n, beta=[0.5, 2.0], injection=1e-3)
     states = np.concatenate([state_of(solver, random_flow(n, seed=seed)) for seed in (1, 2)])
-    kernel = step(replace(solver, use_kernel=True), states, parameters)
-    in_jax = step(replace(solver, use_kernel=False), states, parameters)
+    kernel = step(replace(solver, kernel_points=points_for(n, pad=True)), states, parameters)
+    in_jax = step(replace(solver, kernel_points=None), states, parameters)
     weights = solver.band.k_squared
     assert distance(kernel * weights, states * weights) > 0.05
     assert distance(kernel * weights, in_jax * weights) < 2e-5
+
+
+def test_a_slow_grid_is_padded_unless_its_run_began_without():
+    assert [points_for(208, pad) for pad in (True, False)] == [256, 208]
+    assert [points_for(100, pad) for pad in (True, False)] == [128, None]
 
 
 def test_the_step_follows_the_speed():
@@ -161,12 +167,12 @@ def test_the_step_follows_the_speed():
     assert count(jnp.full((2, *solver.band.shape), jnp.nan)) == 0
 
 
-@pytest.mark.parametrize("use_kernel", [True, False])
-def test_an_unstable_interval_is_redone_at_half_the_step_or_else_marked(use_kernel):
+@pytest.mark.parametrize("points", [32, None])
+def test_an_unstable_interval_is_redone_at_half_the_step_or_else_marked(points):
     def moved(dt):
         solver, parameters = build(interval=24, courant=100, max_step=dt, beta=0, injection=0)
         state = state_of(solver, random_flow(32, speed=1))
-        return step(replace(solver, use_kernel=use_kernel), state, parameters)
+        return step(replace(solver, kernel_points=points), state, parameters)
 
     assert distance(moved(1), moved(0.5)) < 1e-6 < distance(moved(0.5), moved(0.25))
     assert np.isnan(moved(3)).all()

@@ -53,13 +53,14 @@ class BetaPlane(System):
         "hyperviscosity_order": Setting(8, "power of the Laplacian in that damping", 1, 32),
         "courant": Setting(2.8, "step × peak speed × largest wavenumber", 0.01, 100, shared=True),
         "max_step": Setting(1, "longest step", 1e-6, 1e3, shared=True),
-        "pad": Setting(1, "0 for JAX where the CPU kernel pads n", 0, 1, whole=True, shared=True),
+        "pad": Setting(1, "0 to keep the CPU kernel from padding n", 0, 1, whole=True, shared=True),
     }
 
     forcing: Forcing = eqx.field(static=True)
     control: scheme.StepControl = eqx.field(static=True)
     save_field: bool = eqx.field(static=True)
-    use_kernel: bool = eqx.field(static=True)
+    kernel_points: int | None = eqx.field(static=True)
+    """The side of the CPU kernel's grid; None for JAX."""
 
     @classmethod
     def build(
@@ -74,13 +75,14 @@ class BetaPlane(System):
                 "forcing_wavenumber"
             )
         forcing = Forcing(band, float((centre + WIDTHS_FORCED * width).max()))
-        use_kernel = jax.default_backend() == "cpu" and (passes.fits(band.n) or bool(shared["pad"]))
+        on_cpu = jax.default_backend() == "cpu"
+        kernel_points = passes.points_for(band.n, bool(shared["pad"])) if on_cpu else None
         control = scheme.StepControl(shared["interval"], shared["courant"], shared["max_step"])
-        return cls(forcing, control, save_field, use_kernel)
+        return cls(forcing, control, save_field, kernel_points)
 
     @classmethod
     def recorded(cls, shared: Mapping[str, float]) -> dict[str, float]:
-        padded = shared["pad"] and not passes.fits(int(shared["n"]))
+        padded = shared["pad"] and passes.points_for(int(shared["n"]), pad=True) != shared["n"]
         return {name: value for name, value in shared.items() if name != "pad" or padded}
 
     @property
@@ -143,7 +145,7 @@ class BetaPlane(System):
     def step_batch(
         self, states: Array, parameters: Parameters, times: Array, keys: PRNGKeyArray
     ) -> Array:
-        if not self.use_kernel:
+        if (points := self.kernel_points) is None:
             return super().step_batch(states, parameters, times, keys)
         moved = np.empty(states.shape, np.float32)
         on_host = jax.device_get(parameters)
@@ -152,7 +154,7 @@ class BetaPlane(System):
             for refinement in _REFINEMENTS:
                 plan = jax.device_get(self._plan(state, own, refinement))
                 kicks = self._kicks(plan, keys, member)
-                tried = stepper.take_steps(self.forcing, state, plan.factor, plan.dt, kicks)
+                tried = stepper.take_steps(self.forcing, points, state, plan.factor, plan.dt, kicks)
                 moved[member] = self._vetted(tried, own, plan.substeps)
                 if np.isfinite(moved[member]).all():
                     break
@@ -202,7 +204,7 @@ class BetaPlane(System):
 
     @property
     def traceable(self) -> bool:
-        return not self.use_kernel
+        return self.kernel_points is None
 
     @property
     def differentiable(self) -> bool:

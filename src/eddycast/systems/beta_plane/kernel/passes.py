@@ -6,6 +6,7 @@ real and imaginary parts exchanged. So no lanes are ever reversed.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from llvmlite import ir
 from numba import types
@@ -34,52 +35,65 @@ def fits(n: int) -> bool:
     return n % LANES == 0 and n >= 2 * LANES and len(radices(n) or ()) > 1
 
 
-def points(band: Band) -> int:
-    """Along a side of the grid on which the square is taken. Any that dealiases gives the same."""
-    if fits(band.n):
-        return band.n
+def points_for(n: int, pad: bool) -> int | None:
+    """Along a side of the grid on which the square is taken. Any that dealiases gives the same.
+
+    With `pad`, a grid that is slow or does not fit gives way to a quick one. Else it may be None.
+    """
+    if fits(n) and not (pad and any(n % prime == 0 for prime in (7, 11, 13))):
+        return n
     quick = (odd * 16 * 2**power for odd in (1, 3, 5, 9) for power in range(10))
-    return min(size for size in quick if size > 3 * band.limit and fits(size))
+    return min(size for size in quick if size > 3 * Band(n).limit and fits(size)) if pad else None
+
+
+@dataclass(frozen=True)
+class Lattice(Band):
+    """A band, and the grid on which the kernel squares it."""
+
+    points: int
 
 
 def block_count(band: Band) -> int:
     return -(-band.shape[1] // LANES)
 
 
-def column_length(band: Band) -> int:
+def column_length(band: Lattice) -> int:
     """Padded, or all columns would compete for the same few lines of the cache."""
-    return points(band) + LANES + 1
+    return band.points + LANES + 1
 
 
 def _emitted(emit: Callable[..., None]) -> Callable[..., None]:
-    """Make `emit(band, *arguments)` callable from Numba as `(n, *arguments)`, for a constant n."""
+    """Make `emit(band, *arguments)` callable from Numba as `(n, points, arguments)`.
 
-    def typer(_: object, n: types.Type, arguments: types.BaseTuple) -> object:
-        if not isinstance(n, types.IntegerLiteral):
+    The first two must be constants.
+    """
+
+    def typer(_: object, n: types.Type, points: types.Type, arguments: types.BaseTuple) -> object:
+        if not (isinstance(n, types.IntegerLiteral) and isinstance(points, types.IntegerLiteral)):
             return None
 
         def generate(context, builder, signature, values):  # type: ignore[no-untyped-def]
             traced: list[object] = []
             for position, kind in enumerate(arguments):
-                value = builder.extract_value(values[1], position)
+                value = builder.extract_value(values[2], position)
                 if isinstance(kind, types.Array):
                     data = context.make_array(kind)(context, builder, value).data
                     traced.append(Memory(builder, data))
                 else:
                     wrap = Index if isinstance(kind, types.Integer) else splat
                     traced.append(wrap(builder, value))
-            emit(Band(n.literal_value), *traced)
+            emit(Lattice(n.literal_value, points.literal_value), *traced)
             return context.get_dummy_value()
 
-        return types.none(n, arguments), generate
+        return types.none(n, points, arguments), generate
 
     return intrinsic(prefer_literal=True)(typer)
 
 
 @_emitted
-def square_rows(band: Band, columns: Memory, row: Memory, twiddles: Memory) -> None:
+def square_rows(band: Lattice, columns: Memory, row: Memory, twiddles: Memory) -> None:
     """Replace u + iv by its square, LANES rows at a time."""
-    builder, n = columns.builder, points(band)
+    builder, n = columns.builder, band.points
     with loop(builder, n // LANES) as strip:
 
         def exchange(into_row: bool) -> None:
@@ -108,7 +122,7 @@ def _square(w: Complex) -> Complex:
 
 @_emitted
 def advance_columns(
-    band: Band,
+    band: Lattice,
     stage: Index,
     columns: Memory,
     twiddles: Memory,
@@ -119,7 +133,7 @@ def advance_columns(
     dt: object,
 ) -> None:
     """Turn the squares into a tendency, take the stage, and leave the next probe's u + iv."""
-    builder, n, rows = columns.builder, points(band), band.shape[0]
+    builder, n, rows = columns.builder, band.points, band.shape[0]
 
     def column(block: Index, side: Index | int) -> Line:
         place = columns.at((block * 2 + side) * column_length(band))
