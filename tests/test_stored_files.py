@@ -1,4 +1,4 @@
-"""Files that were written in format 1 must go on giving what they gave. Never remake them."""
+"""Files that were written in formats 1 and 2 must go on giving what they gave. Never remake them."""
 
 from pathlib import Path
 
@@ -9,12 +9,13 @@ import xarray as xr
 import eddycast
 
 STORED = Path(__file__).with_name("stored")
-EXPECTED = xr.load_dataset(STORED / "expected.nc")
+EXPECTED = xr.merge(xr.load_dataset(STORED / name) for name in ("expected.nc", "map-expected.nc"))
 
 
 def assert_as_stored(name, result):
     expected = EXPECTED[name].to_numpy()
-    np.testing.assert_allclose(result.to_numpy().ravel(), expected, atol=2e-3 * expected.std())
+    tolerance = 2e-3 * np.nanstd(expected)
+    np.testing.assert_allclose(result.to_numpy().ravel(), expected, atol=tolerance)
 
 
 def test_a_run_goes_on():
@@ -26,6 +27,14 @@ def test_a_run_goes_on():
 def test_an_emulator_forecasts(name):
     model = STORED / f"{name}.safetensors"
     assert_as_stored(name, eddycast.forecast(model, STORED / "run.nc", steps=2, seed=1)["u"])
+
+
+@pytest.mark.parametrize("name", ["map-local", "map-linear"])
+def test_an_emulator_of_a_masked_seasonal_and_forced_map_forecasts(name):
+    model = STORED / f"{name}.safetensors"
+    assert_as_stored(
+        name, eddycast.forecast(model, STORED / "map.nc", at=4, steps=2, seed=1)["sst"]
+    )
 
 
 @pytest.mark.parametrize(("name", "method"), [("filter", "extended-filter"), ("dmm", "network")])

@@ -85,7 +85,8 @@ def learn(
     require_apart(out, [each for each in inputs if isinstance(each, str | os.PathLike)])
     if truth is not None and validation is None:
         raise EddycastError("--truth scores the sequences of --validation; give those too")
-    plan = Plan.make(ModelFile.read(model), method, unknown, settings or {}, system, emission)
+    given = {**budget.fewer_checks, **(settings or {})}
+    plan = Plan.make(ModelFile.read(model), method, unknown, given, system, emission)
 
     seen = read_record(observations, variables, period)
     plan = plan.on_clock(seen.time_attributes)

@@ -173,6 +173,7 @@ class Lesson:
         on_a_map = "cosines" in suited
         for name in (*source.shape_settings, "learning_rate") if source else ():
             suited.pop(name, None)
+        suited |= budget.fewer_checks if issubclass(kind, Network) else {}
         settings = settings_for(kind, {**suited, **given}, source)
         if on_a_map and not settings["cosines"] and "balance" not in given:
             settings["balance"] = 0  # it has no scales to balance

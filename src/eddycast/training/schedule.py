@@ -13,6 +13,8 @@ from eddycast.errors import EddycastError, require_count
 Schedule = Callable[[np.ndarray], np.ndarray]
 """The learning rate at each share, from 0 to 1, of the budget."""
 
+_BRIEF = 500
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -21,6 +23,12 @@ class Budget:
     updates: int | None = None
     minutes: float | None = None
     started: float = field(default_factory=time.monotonic)
+
+    @property
+    def fewer_checks(self) -> dict[str, int]:
+        """As a default setting, for a training so brief that the usual checks would outlast it."""
+        brief = self.updates is not None and self.updates < _BRIEF
+        return {"checks": 2} if brief else {}
 
     def __post_init__(self) -> None:
         if self.updates is not None and self.minutes is not None:
