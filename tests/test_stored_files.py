@@ -1,4 +1,4 @@
-"""Files that were written in formats 1 and 2 must go on giving what they gave. Never remake them."""
+"""Files that were written in formats 1 and 2 must give what they gave. Never remake them."""
 
 from pathlib import Path
 

@@ -55,3 +55,9 @@ def test_forcings_are_found_by_their_header_and_checked(tmp_path):
     ):
         with pytest.raises(EddycastError, match=cause):
             run(start[:300], forcings)
+
+
+def test_a_setting_overrides_the_datas_default_however_it_is_spelled():
+    values = np.random.default_rng(0).normal(size=(60, 200))
+    model = train(xr.Dataset({"u": (("time", "x"), values)}), settings={"Patterns": 3})
+    assert model.describe()["settings"]["patterns"] == 3

@@ -85,8 +85,15 @@ def learn(
     require_apart(out, [each for each in inputs if isinstance(each, str | os.PathLike)])
     if truth is not None and validation is None:
         raise EddycastError("--truth scores the sequences of --validation; give those too")
-    given = {**budget.fewer_checks, **(settings or {})}
-    plan = Plan.make(ModelFile.read(model), method, unknown, given, system, emission)
+    plan = Plan.make(
+        ModelFile.read(model),
+        method,
+        unknown,
+        settings or {},
+        system,
+        emission,
+        budget.fewer_checks,
+    )
 
     seen = read_record(observations, variables, period)
     plan = plan.on_clock(seen.time_attributes)

@@ -27,6 +27,7 @@ from eddycast.errors import EddycastError
 from eddycast.events.census import census
 from eddycast.progress import say
 from eddycast.training.schedule import Budget
+from eddycast.training.settings import read_settings
 
 _OF_THE_DATA = ("reflection", "shifts", "season")
 
@@ -169,7 +170,7 @@ class Lesson:
         or_linear: bool = False,
     ) -> Fitted:
         data, drivers, source = self.data, self.drivers, self.source
-        suited = kind.suited_to(data, drivers)
+        suited, given = kind.suited_to(data, drivers), read_settings(kind.known_settings, given)
         on_a_map = "cosines" in suited
         for name in (*source.shape_settings, "learning_rate") if source else ():
             suited.pop(name, None)

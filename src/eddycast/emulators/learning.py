@@ -32,7 +32,7 @@ from eddycast.training.loop import Problem, Turns, optimise
 from eddycast.training.optimiser import Optimiser
 from eddycast.training.replicas import usual_replicas
 from eddycast.training.schedule import Budget
-from eddycast.training.settings import Settings, resolve_settings
+from eddycast.training.settings import Settings, read_settings, resolve_settings
 
 _FEWEST_DEFAULT_UPDATES = 2000
 _PASSES_REMEMBERED, _STRONGEST_DECAY, _FINE_TUNING_DECAY = 20, 0.5, 0.02
@@ -45,6 +45,7 @@ def settings_for(
     architecture: type[Fitted], given: Mapping[str, object], source: Network | None
 ) -> dict[str, float]:
     """The settings of a training. One from a `source` keeps its shape and lowers its rate."""
+    given = read_settings(architecture.known_settings, given)
     if "replicas" in architecture.known_settings and jax.default_backend() != "cpu":
         given = {"replicas": usual_replicas(1), **given}
     if source is None:

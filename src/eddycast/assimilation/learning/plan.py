@@ -77,6 +77,7 @@ class Plan:
         settings: Mapping[str, object],
         system: Function | None = None,
         emission: Function | None = None,
+        defaults: Mapping[str, object] | None = None,
     ) -> Self:
         """With no `unknown`, it is whatever the file leaves unsaid."""
         if method not in SETTINGS:
@@ -118,11 +119,11 @@ class Plan:
         functions = [
             key for key, f in (("system", system), ("emission", emission)) if f is not None
         ]
-        chosen = resolve_settings(SETTINGS[method], settings)
+        chosen = resolve_settings(SETTINGS[method], defaults or {}, settings)
         listed = tuple(name for name in _UNKNOWNS if name in names)
         plan = cls(file, method, listed, chosen, stepping, reading, tuple(functions))
         if method == "dmm" and plan.radius is None and not chosen["plain"]:
-            plan = replace(plan, settings=resolve_settings(_DENSE_DMM, settings))
+            plan = replace(plan, settings=resolve_settings(_DENSE_DMM, defaults or {}, settings))
         if "emission" not in names:
             return plan
         # Observations are put in order by the stand-in, so it has sites only if its heir will.
