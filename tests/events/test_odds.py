@@ -103,7 +103,7 @@ def test_members_that_share_a_posteriors_draws_count_as_few():
 
 
 def test_the_solvers_jets_split_with_the_default_score_and_with_an_emulators():
-    run = eddycast.simulate("beta-plane", settings={"n": 64}, spin_up=20, steps=60, seed=2)
+    run = eddycast.simulate("beta-plane", settings={"n": 64}, spin_up=5, steps=75, seed=2)
     first = eddycast.events(run).isel(event=-1)
     asked = {"at": int(first["snapshot"]) - 1, "event": str(first["kind"].item()), "steps": 3}
     sampled = eddycast.events("beta-plane", run, members=4, seed=2, **asked)
