@@ -6,7 +6,6 @@ import os
 import warnings
 import zlib
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -28,7 +27,7 @@ from eddycast.assimilation.sources import Learned, ModelSource, open_model
 from eddycast.data.atomic import PathLike
 from eddycast.data.netcdf import Source, name_of, provenance, require_apart, write_dataset
 from eddycast.data.observations import ObservationSource, Record, read_record
-from eddycast.data.workspace import claimed
+from eddycast.data.workspace import claimed_if_named
 from eddycast.dynamics.keys import resolve_seed
 from eddycast.emulators.interface import Emulator
 from eddycast.errors import EddycastError, EddycastWarning
@@ -87,7 +86,7 @@ def assimilate(
         raise EddycastError(f"withhold is {withhold}; give a share from 0 to 1, such as 0.1")
     tuning = Tuning(members, inflation, radius, lag, rotate, outlier_threshold or None)
     noises = _noises(estimate)
-    with nullcontext() if out is None else claimed(out, overwrite) as path:
+    with claimed_if_named(out, overwrite) as path:
         seed, record = resolve_seed(seed), read_record(observations, variables, period)
         source = open_model(model, system=system, emission=emission)
         whole = _stated_model(source, system, emission)

@@ -1,7 +1,6 @@
 """The odds of an event, or a list of those that a run holds."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +17,7 @@ from eddycast.data.atomic import PathLike
 from eddycast.data.netcdf import Source, require_apart, write_dataset
 from eddycast.data.recording import MOST_STEPS
 from eddycast.data.shards import Shard
-from eddycast.data.workspace import claimed
+from eddycast.data.workspace import claimed_if_named
 from eddycast.emulators.files import shipped_models
 from eddycast.emulators.interface import Emulator
 from eddycast.errors import EddycastError, require_count
@@ -96,7 +95,7 @@ def events(
         if len(sources) != 1:
             raise EddycastError("events are listed for one file at a time; give one")
         require_apart(out, sources)  # type: ignore[arg-type]
-        with nullcontext() if out is None else claimed(out, overwrite) as path:
+        with claimed_if_named(out, overwrite) as path:
             listed = list_events(sources[0], target, rival, member, period)  # type: ignore[arg-type]
             if path:
                 write_dataset(listed, path)

@@ -1,7 +1,7 @@
 """Join the shards of one command into the result that it gives when run whole."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 import xarray as xr
@@ -10,7 +10,7 @@ from eddycast.data.atomic import PathLike, replacing, require_finished
 from eddycast.data.netcdf import require_apart, write_dataset
 from eddycast.data.shards import join_files, join_in_memory, shard_order
 from eddycast.data.stores import open_output
-from eddycast.data.workspace import claimed
+from eddycast.data.workspace import claimed_if_named
 from eddycast.errors import EddycastError, issue_warnings
 from eddycast.events.odds import conclude_odds
 from eddycast.events.regimes import conclude_regimes
@@ -27,7 +27,7 @@ def merge(
     if not shards:
         raise EddycastError("no shards were given; name their files")
     require_apart(out, shards)
-    with nullcontext() if out is None else claimed(out, overwrite) as target:
+    with claimed_if_named(out, overwrite) as target:
         return merge_into(target, shards)
 
 

@@ -1,7 +1,6 @@
 """Noisy, thinned observations of a run, for twin experiments."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 
 import numpy as np
 import xarray as xr
@@ -17,7 +16,7 @@ from eddycast.data.presentation import (
     restyled,
     time_attributes,
 )
-from eddycast.data.workspace import claimed
+from eddycast.data.workspace import claimed_if_named
 from eddycast.dynamics.keys import Purpose, resolve_seed
 from eddycast.systems.interface import Setting
 from eddycast.systems.settings import Given, read_requests
@@ -48,7 +47,7 @@ def observe(
             `gaps` and `outliers` (0), the shares of values lost or off by 10 to 100 deviations.
     """
     require_apart(out, run)
-    with nullcontext() if out is None else claimed(out, overwrite) as path:
+    with claimed_if_named(out, overwrite) as path:
         chosen, seed, file = observing_plan(settings), resolve_seed(seed), label(run, variables)
         layout, times = file.layout, slice(None, None, int(chosen["every"]))
         require_room(

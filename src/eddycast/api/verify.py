@@ -3,7 +3,6 @@
 import json
 import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from eddycast.data.netcdf import (
     write_dataset,
 )
 from eddycast.data.trajectories import Trajectories
-from eddycast.data.workspace import claimed
+from eddycast.data.workspace import claimed_if_named
 from eddycast.dynamics.keys import resolve_seed
 from eddycast.emulators.drivers import MOST_DRIVEN_STEPS
 from eddycast.emulators.interface import Emulator
@@ -76,7 +75,7 @@ def verify(
     require_apart(out, truth)
     if out is not None and Path(out).suffix.lower() not in _SUFFIXES:
         raise EddycastError(f"cannot tell what to write in {out}; end it in .html, .json or .nc")
-    with nullcontext() if out is None else claimed(out, overwrite) as path:
+    with claimed_if_named(out, overwrite) as path:
         seed, emulator = resolve_seed(seed), load_model(model)
         rival = None if baseline is None else load_model(baseline)
         sources = as_sources(truth)

@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,11 @@ def claimed(out: PathLike, overwrite: bool) -> Iterator[Path]:
         lock.release()
         with suppress(OSError):
             folder.rmdir()  # NFS keeps the lock's file until it is closed
+
+
+def claimed_if_named(out: PathLike | None, overwrite: bool) -> AbstractContextManager[Path | None]:
+    """For a command whose output file is optional."""
+    return nullcontext() if out is None else claimed(out, overwrite)
 
 
 @contextmanager
